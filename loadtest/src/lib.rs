@@ -1,0 +1,1 @@
+//! The load generator, a scripted LLM and the fault runs.

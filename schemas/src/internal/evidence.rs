@@ -1,0 +1,72 @@
+//! Evidence as it is stored, and the digest that stands for it in the state machine.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CheckResult, Hash};
+
+/// The stored evidence of a successful turn. That of a call is its [`ToolCall`](crate::ToolCall).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TurnEvidence {
+    pub diff: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckResult>,
+}
+
+/// All that the state machine needs of a turn. Under 64 KiB, however large the turn.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TurnDigest {
+    /// Absent when the diff is empty.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Hash>,
+    pub bytes: u64,
+    pub files: u64,
+    /// [`protect_hash`] of the globs that `protected` was matched against.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub protect: Option<Hash>,
+    /// The first of the touched paths that match those globs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<CheckDigest>,
+}
+
+/// Stands for a goal's `protect` globs; absent when there are none.
+pub fn protect_hash(globs: &[String]) -> Option<Hash> {
+    (!globs.is_empty()).then(|| Hash::of(globs))
+}
+
+/// A change that may weaken what the goal is measured by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// Unique in its digest. The same while the change stays the same, wherever its lines move.
+    pub hash: Hash,
+    pub rule: String,
+    pub path: String,
+    /// One line that names the file and quotes the change.
+    pub text: String,
+    /// The line of the diff, counted from 1.
+    pub diff_line: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckDigest {
+    /// `Hash::of([command])`.
+    pub command: Hash,
+    pub exit_code: Option<i64>,
+    /// The useful part of the output; empty when the check passed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub excerpt: String,
+}
+
+/// Says that the gateway stored an event's evidence, and emptied the event of it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredEvidence {
+    /// The event's index in its request.
+    pub event: usize,
+    pub blob: Hash,
+    /// Present for a turn.
+    pub digest: Option<TurnDigest>,
+}

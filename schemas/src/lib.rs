@@ -1,0 +1,26 @@
+//! The types that cross a wire, and the documents generated from them.
+
+mod command;
+mod event;
+mod goal;
+mod ids;
+pub mod internal;
+pub mod json;
+mod log;
+mod problem;
+mod request;
+mod tenant;
+pub mod text;
+mod time;
+mod tool;
+
+pub use command::*;
+pub use event::*;
+pub use goal::*;
+pub use ids::*;
+pub use log::*;
+pub use problem::*;
+pub use request::*;
+pub use tenant::*;
+pub use time::*;
+pub use tool::*;

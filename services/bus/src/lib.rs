@@ -1,0 +1,1 @@
+//! NATS: subjects, requests and trace propagation.

@@ -1,0 +1,1 @@
+//! The goal state machine: no I/O, no clock, no async.

@@ -1,0 +1,1 @@
+//! Partition workers: the only writers of a session.

@@ -1,0 +1,1 @@
+//! Reads evidence: digests, tamper findings and the verifier's request.

@@ -1,0 +1,1 @@
+//! HTTP, auth and the web page.

@@ -1,0 +1,1 @@
+//! The agent's side: baseline, diff, checks and one adapter per agent.

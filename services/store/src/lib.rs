@@ -1,0 +1,1 @@
+//! Postgres: migrations, batch commits, leases and queries.

@@ -1,0 +1,1 @@
+//! The fair queue, its workers and the LLM providers.

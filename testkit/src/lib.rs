@@ -1,0 +1,1 @@
+//! Starts the real stack for tests.
