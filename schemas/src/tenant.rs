@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::goal::words;
+use crate::{SessionId, TenantId, Timestamp};
 
 words! {
     Role {
@@ -88,4 +89,79 @@ pub struct TenantSettings {
     /// Days that a session with nothing in progress is kept after its last input.
     pub session_retention_days: Option<u64>,
     pub webhook: Option<WebhookSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewTenant {
+    pub id: TenantId,
+    #[serde(flatten)]
+    pub settings: TenantSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tenant {
+    pub id: TenantId,
+    pub created_at: Timestamp,
+    #[serde(flatten)]
+    pub settings: TenantSettings,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TenantPage {
+    pub tenants: Vec<Tenant>,
+    pub next_cursor: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    /// Any but `admin`.
+    pub role: Role,
+    /// Confines the token to one session. An `agent` token needs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<SessionId>,
+    /// Left out, it lasts as long as the token that mints it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub expires_in_s: Option<u64>,
+    /// A label for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+/// What is kept of a token. Its secret is not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TokenInfo {
+    pub id: String,
+    pub role: Role,
+    pub session: Option<SessionId>,
+    pub name: Option<String>,
+    pub created_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+}
+
+/// It has no `Debug`, so that it cannot slip into a log.
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct IssuedToken {
+    /// The secret, shown only this once.
+    pub token: String,
+    #[serde(flatten)]
+    pub info: TokenInfo,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TokenPage {
+    pub tokens: Vec<TokenInfo>,
+    pub next_cursor: Option<String>,
+}
+
+/// Who a token is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Identity {
+    pub role: Role,
+    /// Null for the admin.
+    pub tenant: Option<TenantId>,
+    pub session: Option<SessionId>,
+    pub expires_at: Option<Timestamp>,
 }
