@@ -1,1 +1,63 @@
-fn main() {}
+//! The `goalpost` command.
+
+mod commands;
+mod exit;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Keeps coding agents working until an independent verifier says the goal is met.
+#[derive(Parser)]
+#[command(name = "goalpost", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: goalpost_telemetry::Config,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "one value per process")]
+enum Command {
+    /// Print a completion script for a shell
+    Completions(commands::completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Completions(args) => commands::completions::run(args).await,
+        }
+    }
+
+    /// The name in traces, if this command is a server.
+    fn server_name(&self) -> Option<&'static str> {
+        None
+    }
+}
+
+fn main() -> ExitCode {
+    start().unwrap_or_else(|error| exit::report(&error))
+}
+
+fn start() -> anyhow::Result<ExitCode> {
+    let cli: Cli = settings::parse()?;
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly everywhere")]
+    rustls::crypto::ring::default_provider().install_default().expect("nothing has used TLS yet");
+    let (name, level) = match cli.command.server_name() {
+        Some(name) => (name, LevelFilter::INFO),
+        None => ("goalpost-host", LevelFilter::WARN),
+    };
+    let _telemetry = goalpost_telemetry::init(&cli.logging, name, level).map_err(exit::usage)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let status = runtime.block_on(cli.command.run());
+    // A blocked read of standard input would otherwise keep the process alive.
+    runtime.shutdown_background();
+    status
+}
