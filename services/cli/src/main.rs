@@ -2,6 +2,8 @@
 
 mod commands;
 mod exit;
+mod goal_flags;
+mod output;
 mod settings;
 
 use std::process::ExitCode;
