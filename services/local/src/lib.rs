@@ -1,1 +1,16 @@
-//! A private Postgres and NATS on loopback.
+//! A private Postgres and NATS on loopback, and the folder that they live in.
+
+mod data_dir;
+mod files;
+mod nats;
+mod postgres;
+mod process;
+mod programs;
+mod server;
+
+pub use data_dir::{DataDir, Hold, Running, Use};
+pub use nats::Nats;
+pub use postgres::Postgres;
+pub use process::{Process, Signal};
+pub use programs::{NATS_SERVER_VARIABLE, POSTGRES_BIN_VARIABLE, find_nats, find_postgres, find_program};
+pub use server::{Kind, Server, free_port};

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# What every task shares. `x` sets $root before it reads this file.
+
+tools=${root:?}/.tools
+export PATH=$tools/bin:$PATH
+
+# An installed goalpost looks for servers here too. Root's is outside its home, which Postgres's user cannot enter.
+if [[ $EUID == 0 ]]; then
+    cache=/var/cache/goalpost
+else
+    cache=${XDG_CACHE_HOME:-$HOME/.cache}/goalpost
+fi
+readonly tools cache
+
+say() { printf '%s\n' "$*" >&2; }
+step() { say "==> $*"; }
+die() {
+    say "x: $*"
+    exit 1
+}
+have() { command -v "$1" >/dev/null; }
+
+# Builds the binary in a cargo profile (dev unless given), and prints its path.
+build() {
+    have cargo || die "cargo is missing; install Rust first"
+    (cd "$root" && cargo build --locked -p goalpost --profile "${1:-dev}" --message-format json-render-diagnostics) |
+        sed -n 's/.*"executable":"\([^"]*goalpost\)".*/\1/p' | grep .
+}
+
+# Makes $scratch, which goes when the script ends, as does every process that `background` started.
+make_scratch() {
+    scratch=$(mktemp -d "${TMPDIR:-/tmp}/goalpost-x.XXXXXX")
+    started=()
+    trap clean_up EXIT
+    trap 'exit 130' INT TERM
+}
+
+# Runs a command until the script ends, with its output in $scratch/NAME.log.
+background() {
+    local name=$1
+    shift
+    "$@" >"$scratch/$name.log" 2>&1 </dev/null &
+    started=("$!" ${started[@]+"${started[@]}"})
+}
+
+clean_up() {
+    local pid
+    for pid in ${started[@]+"${started[@]}"}; do
+        if kill "$pid" 2>/dev/null; then wait "$pid" || true; fi
+    done
+    rm -rf "$scratch"
+}
+
+# Repeats a command until it succeeds, for up to three minutes.
+wait_for() {
+    local what=$1 deadline=$((SECONDS + 180))
+    shift
+    until "$@" >/dev/null 2>&1; do
+        if ((SECONDS > deadline)); then
+            tail -n 20 "$scratch"/*.log >&2
+            die "gave up waiting for $what"
+        fi
+        sleep 0.3
+    done
+}
+
+free_port() {
+    node -e 'const s = require("net").createServer().listen(0, "127.0.0.1", () => { console.log(`${s.address().port}`); s.close(); })'
+}
