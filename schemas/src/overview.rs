@@ -129,6 +129,18 @@ pub struct QueueStatus {
     pub oldest_wait_ms: u64,
     /// The busiest tenants.
     pub tenants: Vec<TenantQueue>,
+    /// Providers that answered 429, and get fewer calls for now.
+    pub slowed_providers: Vec<SlowedProvider>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SlowedProvider {
+    /// Null for the deployment's verifier.
+    pub model: Option<String>,
+    /// How much longer it gets no call at all.
+    pub paused_ms: u64,
+    /// The pace that it was seen to accept.
+    pub requests_per_second: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
