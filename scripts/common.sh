@@ -67,3 +67,11 @@ wait_for() {
 free_port() {
     node -e 'const s = require("net").createServer().listen(0, "127.0.0.1", () => { console.log(`${s.address().port}`); s.close(); })'
 }
+
+# Each starts with a letter, since NATS would read a leading digit as the start of a number.
+write_compose_secrets() (
+    umask 077
+    for name in POSTGRES_PASSWORD NATS_PASSWORD GOALPOST_ADMIN_TOKEN GRAFANA_PASSWORD; do
+        echo "$name=s$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')"
+    done >"$1"
+)

@@ -43,6 +43,13 @@ pub struct Hold {
     _file: File,
 }
 
+impl Hold {
+    /// Whoever waits for this lock then knows that the process has gone.
+    pub fn keep_until_exit(self) {
+        std::mem::forget(self);
+    }
+}
+
 /// One process's use of the stack.
 pub struct Use(File);
 
@@ -72,11 +79,7 @@ impl DataDir {
 
     /// The admin token of a stack that is given none.
     pub fn admin_token(&self) -> Result<String> {
-        files::secret(&self.admin_token_path())
-    }
-
-    pub fn admin_token_path(&self) -> PathBuf {
-        self.0.join("admin.token")
+        files::secret(&self.0.join("admin.token"))
     }
 
     pub fn owner_token(&self) -> Result<Option<String>> {

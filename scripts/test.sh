@@ -1,0 +1,23 @@
+# shellcheck shell=bash
+# ./x test [FILTER]
+
+need postgres nats opencode
+
+if (($# == 0)); then
+    # shellcheck source=scripts/lint.sh
+    . scripts/lint.sh
+fi
+
+step tests
+make_scratch
+status=0
+TMPDIR=${scratch:?} cargo test --locked --workspace --no-fail-fast -- "$@" 2>&1 | tee "$scratch/tests.log" || status=$?
+
+# Servers that a test binary shares stop just after it, and only then does its folder go.
+servers_have_stopped() { ! compgen -G "$scratch/goalpost-test.*"; }
+wait_for "the tests' servers to stop" servers_have_stopped
+
+awk -v status="$status" '/^test result:/ { passed += $4; failed += $6; ignored += $8 }
+    END { printf "test result: %s. %d passed; %d failed; %d ignored\n", status ? "FAILED" : "ok", passed, failed, ignored }' \
+    "$scratch/tests.log"
+exit "$status"
