@@ -47,7 +47,7 @@ words! {
 }
 
 /// A model that judges turns: the deployment's, or a tenant's own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VerifierSettings {
     /// The API's base, such as `https://api.openai.com/v1`.

@@ -96,7 +96,7 @@ impl Workspace {
     }
 }
 
-fn create_private(dir: &Path) -> Result<PathBuf> {
+pub(crate) fn create_private(dir: &Path) -> Result<PathBuf> {
     let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
     created.and_then(|()| dir.canonicalize()).with_context(|| format!("cannot create {}", dir.display()))
 }
