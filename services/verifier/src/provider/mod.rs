@@ -208,12 +208,14 @@ impl Provider {
             .record("gen_ai.usage.output_tokens", output as i64)
             .record("gen_ai.usage.cache_read.input_tokens", cached as i64);
         let undecoded = |why: &str| Ok(Outcome::Undecoded { why: format!("the verifier's answer {why}") });
+        let no_room = || Err(self.too_long(question, "had no room left for its answer", None));
         let result = match completion.stop {
             _ if question.sent.was_truncated(input) => {
                 Err(self.too_long(question, &format!("read only {input} tokens of the request"), Some(input)))
             }
             Stop::Finished => Ok(question.request.decode(&completion.text)),
-            Stop::WindowFull => Err(self.too_long(question, "had no room left for its answer", None)),
+            Stop::WindowFull => no_room(),
+            Stop::CutOff if question.sent.crowded_out(input, output) => no_room(),
             Stop::CutOff => undecoded("was cut off"),
             Stop::Refused => undecoded("was a refusal"),
             Stop::Other(reason) => undecoded(&format!("did not finish (stop reason: {})", self.quote(&reason))),

@@ -1,7 +1,7 @@
 //! Shares a model's window between prompt and answer, and finds a smaller one when a request does not fit.
 
 pub const DEFAULT_WINDOW: u64 = 32_000;
-pub const MIN_WINDOW: u64 = 2048;
+pub const MIN_WINDOW: u64 = 1024;
 /// How often one request is sent again smaller.
 pub const MAX_SHRINKS: u32 = 6;
 const MAX_ANSWER_TOKENS: u64 = 16_000;
@@ -42,6 +42,12 @@ impl Sent {
     /// Whether a provider that counted `reported` tokens must have dropped part of the prompt.
     pub fn was_truncated(self, reported: u64) -> bool {
         reported >= MIN_TRUNCATED_TOKENS && far_fewer(reported, self.at_least)
+    }
+
+    /// Whether an answer was cut off early because the prompt, denser than expected, took its room.
+    pub fn crowded_out(self, input: u64, output: u64) -> bool {
+        let cap = answer_tokens(self.window);
+        output < cap && input > self.window - cap
     }
 
     /// The window to try next. `named` is what the provider gave away about its real one.

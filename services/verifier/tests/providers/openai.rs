@@ -97,6 +97,16 @@ async fn a_prompt_that_overflows_is_sent_again_smaller() {
 }
 
 #[tokio::test]
+async fn a_dense_prompt_that_leaves_no_room_for_the_answer_is_sent_again_smaller() {
+    let cut_off = completion(json!({"content": "{"}), "length", 31_900);
+    let server = ScriptedServer::start(move |request, number| {
+        reply(200, if number == 0 { cut_off.clone() } else { met(tokens(request)) })
+    })
+    .await;
+    assert!(is_met(&judge(&server.provider("openai", "/v1"), 5000).await.outcome));
+}
+
+#[tokio::test]
 async fn a_verdict_on_a_silently_truncated_prompt_does_not_count_but_its_tokens_do() {
     let server = ScriptedServer::start(|request, _| reply(200, met(tokens(request).min(4096)))).await;
     let Judgement { outcome, spent } = judge(&server.provider("openai", "/v1"), 5000).await;
