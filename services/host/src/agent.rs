@@ -34,6 +34,9 @@ pub trait Agent: Send + Sync {
     /// Shows one line to the person in the agent's own interface. The model must not see it.
     async fn notify(&self, _line: &str) {}
 
+    /// No turn is running, and the server has had every event so far.
+    fn at_rest(&self) {}
+
     /// The agent's own name for this conversation, which [`Launch::conversation`] continues.
     fn conversation(&self) -> Option<String> {
         None

@@ -1,6 +1,7 @@
 //! One adapter for each agent.
 
 mod acp;
+pub mod claude;
 mod codex;
 pub mod opencode;
 mod piped;

@@ -152,6 +152,9 @@ impl Runtime {
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while !(self.is_over && self.is_idle()) {
             self.claim_offer()?;
+            if self.is_idle() {
+                self.agent.at_rest();
+            }
             let deadline = self.interruption.map(|(_, deadline)| deadline);
             tokio::select! {
                 biased;
