@@ -1,10 +1,26 @@
 //! The fair queue, its workers and the LLM providers.
+//!
+//! Every process is a worker, which makes one call for each assignment. One also holds the dispatcher's lease: it
+//! feeds the queue, which alone decides what runs when, and what is tried again.
 
 mod config;
+mod dispatcher;
 mod messages;
 mod metrics;
 mod provider;
 mod queue;
+mod worker;
 
 pub use config::Config;
+use goalpost_bus::Bus;
+use goalpost_store::Store;
 pub use provider::{Connections, Judgement, Key, NOT_CONFIGURED, Provider, ProviderConfig};
+use tokio_util::sync::CancellationToken;
+
+/// Verifies turns until `stop`, and then for as long as `config.drain` while calls are running.
+pub async fn run(config: Config, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
+    let worker = worker::Worker::new(&config, store.clone(), bus.clone())?;
+    tokio::try_join!(worker.run(stop.clone()), dispatcher::campaign(&config, &store, &bus, stop))?;
+    messages::flush(&bus).await;
+    Ok(())
+}

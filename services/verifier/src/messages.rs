@@ -1,6 +1,7 @@
 //! What the dispatcher and its workers say to each other. Any of it may be lost.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use goalpost_bus::async_nats::subject::ToSubject;
 use goalpost_bus::{Bus, Message};
@@ -20,6 +21,8 @@ pub const VACANCY: &str = "goalpost.v1.verify.vacancy";
 pub const STATUS: &str = "goalpost.v1.verify.status";
 /// Carries the id of a tenant whose settings changed.
 pub const TENANT_CHANGED: &str = "goalpost.v1.verify.tenant";
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Drawn at random when a process starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -115,6 +118,11 @@ pub async fn publish_bytes(bus: &Bus, subject: impl ToSubject, payload: Vec<u8>)
     {
         tracing::warn!(%error, "cannot publish a message of the verifier queue");
     }
+}
+
+/// Lets a process's last words leave before it ends.
+pub async fn flush(bus: &Bus) {
+    tokio::time::timeout(FLUSH_TIMEOUT, bus.client().flush()).await.ok();
 }
 
 /// Junk on a subject stops nothing.
