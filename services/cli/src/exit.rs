@@ -11,7 +11,8 @@ pub const INFRASTRUCTURE: u8 = 4;
 
 const MAX_MESSAGE_BYTES: usize = 2000;
 
-/// An error that chooses its exit status. Every other error counts as [`INFRASTRUCTURE`].
+/// An error that chooses its exit status. A request that the API refuses counts as [`USAGE`], and every other error as
+/// [`INFRASTRUCTURE`].
 #[derive(Debug)]
 struct Failure {
     status: u8,
@@ -39,5 +40,7 @@ pub fn usage(message: impl Display) -> anyhow::Error {
 pub fn report(error: &anyhow::Error) -> ExitCode {
     // With standard error closed, the status is all that is left to say it.
     writeln!(std::io::stderr(), "goalpost: {}", one_line(&format!("{error:#}"), MAX_MESSAGE_BYTES)).ok();
-    ExitCode::from(error.downcast_ref::<Failure>().map_or(INFRASTRUCTURE, |failure| failure.status))
+    let is_refusal = |error: &goalpost_client::Error| !error.is_transient() && matches!(error.status(), Some(400..500));
+    let otherwise = if error.downcast_ref().is_some_and(is_refusal) { USAGE } else { INFRASTRUCTURE };
+    ExitCode::from(error.downcast_ref::<Failure>().map_or(otherwise, |failure| failure.status))
 }

@@ -1,9 +1,11 @@
 //! The `goalpost` command.
 
 mod commands;
+mod connection;
 mod exit;
 mod goal_flags;
 mod output;
+mod scope;
 mod settings;
 
 use std::process::ExitCode;
@@ -27,6 +29,14 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "one value per process")]
 enum Command {
+    /// Open the live page: prints an address that signs in once
+    Page(commands::page::Args),
+    /// Show rounds, tokens and cost by day
+    Usage(commands::usage::Args),
+    /// Manage tenants, as the admin
+    Tenant(commands::tenant::Args),
+    /// Mint, list and revoke tokens
+    Token(commands::token::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
 }
@@ -34,6 +44,10 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Page(args) => commands::page::run(args).await,
+            Self::Usage(args) => commands::usage::run(args).await,
+            Self::Tenant(args) => commands::tenant::run(args).await,
+            Self::Token(args) => commands::token::run(args).await,
             Self::Completions(args) => commands::completions::run(args).await,
         }
     }

@@ -8,6 +8,7 @@ use console::{Alignment, measure_text_width, pad_str, style};
 use goalpost_schemas::Timestamp;
 use goalpost_schemas::text::one_line;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 /// Prints a line on standard output. A reader that has gone, as `head` does, ends the command quietly.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
@@ -93,4 +94,21 @@ pub fn since(then: Timestamp) -> String {
 /// `2027-01-02 10:00:00`, in UTC.
 pub fn moment(at: Timestamp) -> String {
     at.to_string()[..19].replace('T', " ")
+}
+
+/// The fields that hold something, nested ones under dotted names. The names are harmless, the values not yet.
+pub fn fields(object: &Map<String, Value>) -> Vec<(String, String)> {
+    let flatten = |(name, value): (&String, &Value)| {
+        let name = brief(name, 100);
+        match value {
+            Value::Null => Vec::new(),
+            Value::Array(values) if values.is_empty() => Vec::new(),
+            Value::Object(inner) => {
+                fields(inner).into_iter().map(|(key, text)| (format!("{name}.{key}"), text)).collect()
+            }
+            Value::String(text) => vec![(name, text.clone())],
+            other => vec![(name, other.to_string())],
+        }
+    };
+    object.iter().flat_map(flatten).collect()
 }

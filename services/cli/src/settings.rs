@@ -46,18 +46,18 @@ fn arguments(command: &Command) -> Vec<&Arg> {
     command.get_arguments().chain(command.get_subcommands().flat_map(arguments)).collect()
 }
 
-fn known_variables(command: &Command) -> BTreeSet<String> {
+pub fn known_variables(command: &Command) -> BTreeSet<String> {
     let flags = arguments(command).into_iter().filter_map(|argument| argument.get_env()?.to_str());
     flags.chain(OTHER_VARIABLES.iter().map(|(name, _)| *name)).map(str::to_owned).collect()
 }
 
-fn without_empty_variables(command: Command) -> Command {
+pub fn without_empty_variables(command: Command) -> Command {
     let is_empty = |argument: &Arg| argument.get_env().and_then(env::var_os).is_some_and(|value| value.is_empty());
     let unset = |argument: Arg| if is_empty(&argument) { argument.env(None) } else { argument };
     command.mut_args(unset).mut_subcommands(without_empty_variables)
 }
 
-fn check_name(name: &str, known: &BTreeSet<String>) -> anyhow::Result<()> {
+pub fn check_name(name: &str, known: &BTreeSet<String>) -> anyhow::Result<()> {
     let Some(rest) = name.strip_prefix(PREFIX) else { return Ok(()) };
     if known.contains(name) || name.starts_with(SECRET_PREFIX) {
         return Ok(());

@@ -1,3 +1,7 @@
 //! One module per subcommand.
 
 pub mod completions;
+pub mod page;
+pub mod tenant;
+pub mod token;
+pub mod usage;
