@@ -16,11 +16,14 @@ use goalpost_bus::Bus;
 use goalpost_store::Store;
 pub use provider::{Connections, Judgement, Key, NOT_CONFIGURED, Provider, ProviderConfig};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 /// Verifies turns until `stop`, and then for as long as `config.drain` while calls are running.
 pub async fn run(config: Config, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
     let worker = worker::Worker::new(&config, store.clone(), bus.clone())?;
-    tokio::try_join!(worker.run(stop.clone()), dispatcher::campaign(&config, &store, &bus, stop))?;
+    // A task of its own, so that its many wake-ups poll nothing else.
+    let worker = AbortOnDropHandle::new(tokio::spawn(worker.run(stop.clone())));
+    tokio::try_join!(async { worker.await? }, dispatcher::campaign(&config, &store, &bus, stop))?;
     messages::flush(&bus).await;
     Ok(())
 }
