@@ -4,9 +4,11 @@ mod commands;
 mod connection;
 mod exit;
 mod goal_flags;
+mod hosting;
 mod output;
 mod scope;
 mod settings;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -29,6 +31,12 @@ struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "one value per process")]
 enum Command {
+    /// Drive an agent in this directory until a goal is met
+    Run(commands::run::Args),
+    /// Set, read and steer goals
+    Goal(commands::goal::Args),
+    /// Serve every session of an opencode server
+    Host(commands::host::Args),
     /// Open the live page: prints an address that signs in once
     Page(commands::page::Args),
     /// Show rounds, tokens and cost by day
@@ -44,6 +52,9 @@ enum Command {
 impl Command {
     async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Run(args) => commands::run::run(args).await,
+            Self::Goal(args) => commands::goal::run(args).await,
+            Self::Host(args) => commands::host::run(args).await,
             Self::Page(args) => commands::page::run(args).await,
             Self::Usage(args) => commands::usage::run(args).await,
             Self::Tenant(args) => commands::tenant::run(args).await,

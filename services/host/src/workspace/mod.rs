@@ -96,13 +96,14 @@ impl Workspace {
     }
 }
 
-pub(crate) fn create_private(dir: &Path) -> Result<PathBuf> {
+/// Creates a folder that only the user can enter, and gives its real path.
+pub fn create_private(dir: &Path) -> Result<PathBuf> {
     let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
     created.and_then(|()| dir.canonicalize()).with_context(|| format!("cannot create {}", dir.display()))
 }
 
 /// Writes a file so that a reader finds either the old content or the new.
-pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;

@@ -87,7 +87,7 @@ pub struct Revision {
 pub(super) async fn run(change: &Change, args: &Args) -> anyhow::Result<ExitCode> {
     let format = args.scope.format;
     // The flags are read before anything is started, so that a mistake costs nothing.
-    let settings = change.settings()?;
+    let settings = change.settings_in(Path::new(""))?;
     match change {
         Change::Set { dry_run: true, .. } => {
             let prompt = goalpost_core::first_prompt(settings).map_err(usage)?;
@@ -104,7 +104,7 @@ pub(super) async fn run(change: &Change, args: &Args) -> anyhow::Result<ExitCode
             let start = if matches!(change, Change::Set { .. }) { Start::Always } else { Start::IfUsedBefore };
             let chosen = args.choose_starting(start).await?;
             format.show(&change.apply(&chosen.session, &settings).await?, describe)?;
-            if let Some(path) = change.wording().and_then(|wording| wording.flags.evidence_file.as_ref()) {
+            if let Some(path) = change.evidence_file() {
                 save_report(&chosen.session, path).await?;
             }
         }
@@ -117,11 +117,16 @@ impl Change {
         if let Self::Set { wording, .. } | Self::Edit(wording) = self { Some(wording) } else { None }
     }
 
-    fn settings(&self) -> anyhow::Result<GoalSettings> {
+    pub fn evidence_file(&self) -> Option<&Path> {
+        self.wording()?.flags.evidence_file.as_deref()
+    }
+
+    /// With files named from `directory`.
+    pub fn settings_in(&self, directory: &Path) -> anyhow::Result<GoalSettings> {
         let Some(Wording { objective, at, flags }) = self.wording() else { return Ok(GoalSettings::default()) };
         let settings = match self {
-            Self::Set { .. } => flags.settings(objective.clone())?,
-            _ => flags.changes_in(Path::new(""), objective.clone())?,
+            Self::Set { .. } => flags.settings_in(directory, objective.clone())?,
+            _ => flags.changes_in(directory, objective.clone())?,
         };
         if settings == GoalSettings::default() {
             return Err(usage("there is nothing to change: give a new objective or a flag"));
@@ -129,7 +134,7 @@ impl Change {
         Ok(GoalSettings { revision: at.revision, ..settings })
     }
 
-    async fn apply(&self, session: &Session, settings: &GoalSettings) -> goalpost_client::Result<Goal> {
+    pub async fn apply(&self, session: &Session, settings: &GoalSettings) -> goalpost_client::Result<Goal> {
         match self {
             Self::Set { .. } => session.set_goal(settings).await,
             Self::Edit(_) => session.edit_goal(settings).await,

@@ -12,8 +12,8 @@ use goalpost_client::Session;
 use goalpost_schemas::{Problem, SessionId};
 use serde_json::json;
 
-use self::change::Change;
-pub use self::status::describe;
+pub use self::change::Change;
+pub use self::status::{describe, headline};
 use crate::connection::{Connection, Start};
 use crate::exit::usage;
 use crate::output::{Format, harmless, remark};
@@ -112,7 +112,7 @@ fn print_text(format: Format, field: &str, text: &str) -> anyhow::Result<()> {
     format.show(&json!({field: text}), |_| if on_terminal { harmless(text_only) } else { text_only.to_owned() })
 }
 
-async fn save_report(session: &Session, path: &Path) -> anyhow::Result<()> {
+pub async fn save_report(session: &Session, path: &Path) -> anyhow::Result<()> {
     let report = session.report().await?;
     let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, report));
     written.map_err(|error| usage(format!("the report cannot be written to {}: {error}", path.display())))?;

@@ -29,6 +29,12 @@ pub fn describe(goal: &Goal) -> String {
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
+/// The phase, the round and what the goal waits for, on one line.
+pub fn headline(goal: &Goal) -> String {
+    let line = format!("{} · round {} of {} · {}", state(goal), goal.rounds, goal.limits.max_rounds, situation(goal));
+    line.trim_end_matches([' ', '·']).to_owned()
+}
+
 /// The phase in its colour. An active goal that is not armed is "stopped".
 pub(super) fn state(goal: &Goal) -> String {
     let (word, colour) = match goal.phase {

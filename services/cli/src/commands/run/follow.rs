@@ -1,0 +1,103 @@
+//! Runs the runtime and shows its progress, until the goal stops or the person does.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use goalpost_client::Patience;
+use goalpost_host::runtime::{Runtime, Update};
+use goalpost_schemas::{Goal, Pause, ReasonCode};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Run;
+use super::progress::Progress;
+
+pub(super) const MAX_WAITING_UPDATES: usize = 1024;
+const REFRESH: Duration = Duration::from_secs(2);
+/// For a request that the person is waiting on.
+pub(super) const SERVER_PATIENCE: Duration = Duration::from_secs(10);
+/// No limit applies to a stopped goal, so an agent that stopped its own has only this long to end its turn.
+const LAST_WORDS: Duration = Duration::from_secs(60);
+
+/// When the output is not being read, tool calls go unshown first.
+pub(super) fn offer(updates: &mpsc::Sender<Update>, update: Update) {
+    if !matches!(update, Update::ToolFinished(_)) || updates.capacity() > MAX_WAITING_UPDATES / 2 {
+        updates.try_send(update).ok();
+    }
+}
+
+impl Run {
+    pub(super) async fn follow(
+        &self,
+        runtime: Runtime,
+        mut updates: mpsc::Receiver<Update>,
+        goal: Goal,
+        interrupt: &CancellationToken,
+    ) -> Result<()> {
+        let stop = CancellationToken::new();
+        let mut progress = Progress::new(self.terminal.clone(), goal);
+        let serving = tokio::spawn(runtime.run(stop.clone()));
+        let watched = interrupt.run_until_cancelled(self.watch(&mut progress, &mut updates)).await;
+        if watched.is_none() {
+            self.terminal.status("pausing the goal");
+            // It fails if the goal has just stopped or the server is away. Either way it can be resumed.
+            timeout(SERVER_PATIENCE, self.session.pause(&Pause { interrupt: true, revision: None })).await.ok();
+        }
+        stop.cancel();
+        let served = serving.await?;
+        while let Ok(update) = updates.try_recv() {
+            progress.show(update);
+        }
+        self.refresh(&mut progress).await;
+        served.and(watched.unwrap_or(Ok(())))
+    }
+
+    async fn watch(&self, progress: &mut Progress, updates: &mut mpsc::Receiver<Update>) -> Result<()> {
+        let mut refresh = interval(REFRESH);
+        refresh.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut stopped_since = None;
+        loop {
+            // Updates come first, so that a verdict is not shown before the turn that it is about.
+            let update = tokio::select! {
+                biased;
+                update = updates.recv() => match update {
+                    None => return Ok(()),
+                    update => update,
+                },
+                _ = refresh.tick() => None,
+            };
+            if matches!(update, None | Some(Update::RoundStarted { .. } | Update::Notice { .. })) {
+                self.ensure_stack_runs()?;
+                self.refresh(progress).await;
+            }
+            update.into_iter().for_each(|update| progress.show(update));
+            let Some(reason) = &progress.goal.reason else {
+                stopped_since = None;
+                continue;
+            };
+            let is_overdue = stopped_since.get_or_insert_with(Instant::now).elapsed() >= LAST_WORDS;
+            if (!progress.is_in_turn() && updates.is_empty()) || (reason.code == ReasonCode::Agent && is_overdue) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// The runtime tells of a server that is away.
+    async fn refresh(&self, progress: &mut Progress) {
+        let session = self.connection.client.clone().with_patience(Patience::None).session(self.session.id().clone());
+        if let Ok(Ok(Some(goal))) = timeout(SERVER_PATIENCE, session.goal()).await {
+            progress.learn(goal);
+        }
+    }
+
+    /// Nobody would start a stack again that ran only for its users.
+    fn ensure_stack_runs(&self) -> Result<()> {
+        if let Some(local) = self.connection.local.as_ref().filter(|local| local.running.until_unused)
+            && local.data_dir.running()?.is_none_or(|running| running.pid != local.running.pid)
+        {
+            bail!("the local stack has stopped: {}", local.data_dir.last_log_line()?.unwrap_or_default());
+        }
+        Ok(())
+    }
+}

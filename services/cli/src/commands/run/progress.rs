@@ -1,0 +1,181 @@
+//! Turns what happens into lines for a person.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use console::style;
+use goalpost_host::Outcome;
+use goalpost_host::runtime::Update;
+use goalpost_schemas::{CheckResult, Goal, Item, ItemStatus, Owner, ToolCall, WaitingOn};
+
+use super::terminal::Terminal;
+use crate::output::{brief, grouped, money, since};
+
+pub(super) const MAX_TEXT_BYTES: usize = 600;
+const MAX_CALL_BYTES: usize = 100;
+const FAILURE_LINES: usize = 3;
+/// The fields that say what a call is about, whichever the agent.
+const TELLING_FIELDS: &[&str] = &["command", "cmd", "filePath", "file_path", "path", "pattern", "url", "query"];
+/// A longer wait for a verdict gets a line of its own.
+const SLOW_VERDICT: Duration = Duration::from_secs(30);
+
+pub(super) struct Progress {
+    terminal: Arc<Terminal>,
+    pub goal: Goal,
+    /// What the agent's side is doing, during a turn.
+    activity: Option<&'static str>,
+    /// How each item was last shown.
+    shown: HashMap<String, String>,
+    shown_feedback: Option<String>,
+    told_of_wait: bool,
+}
+
+impl Progress {
+    pub fn new(terminal: Arc<Terminal>, goal: Goal) -> Self {
+        let shown = goal.items.iter().filter_map(|item| Some((item.id.clone(), item_line(item)?))).collect();
+        Self { terminal, shown_feedback: goal.feedback.clone(), goal, activity: None, shown, told_of_wait: false }
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.activity.is_some()
+    }
+
+    pub fn show(&mut self, update: Update) {
+        match update {
+            Update::RoundStarted { round } => {
+                let title = style(format!("Round {round} of {}", self.goal.limits.max_rounds)).bold();
+                let so_far = (self.goal.usage.tokens() > 0).then(|| format!("  {} so far", spent(&self.goal)));
+                self.terminal.line(format!("\n{title}{}", style(so_far.unwrap_or_default()).dim()));
+                (self.activity, self.told_of_wait) = (Some("the agent is working"), false);
+            }
+            Update::ToolFinished(call) => self.detail(style(call_line(&call)).dim()),
+            Update::Checking => self.activity = Some("running the checks"),
+            Update::Checked(results) => results.iter().for_each(|result| self.show_check(result)),
+            Update::TurnEnded(outcome) => {
+                self.activity = None;
+                self.show_outcome(outcome);
+            }
+            // The end of the run says why the goal stopped.
+            Update::Notice { .. } => {}
+            Update::Trouble(text) => self.terminal.warn(&text),
+        }
+        self.show_status();
+    }
+
+    /// Shows what the verifier, or a rule, has changed.
+    pub fn learn(&mut self, goal: Goal) {
+        self.goal = goal;
+        if !self.is_in_turn() {
+            self.show_verdict();
+        }
+        self.show_status();
+    }
+
+    fn show_verdict(&mut self) {
+        let lines: HashMap<_, _> =
+            self.goal.items.iter().filter_map(|item| Some((item.id.clone(), item_line(item)?))).collect();
+        let news = self
+            .goal
+            .items
+            .iter()
+            .filter_map(|item| lines.get(&item.id).filter(|line| self.shown.get(&item.id) != Some(line)));
+        news.for_each(|line| self.detail(line));
+        self.shown = lines;
+        if let Some(feedback) = self.goal.feedback.as_ref().filter(|_| self.goal.feedback != self.shown_feedback) {
+            self.detail(format!("{} {}", style("✗").red(), brief(feedback, MAX_TEXT_BYTES)));
+        }
+        self.shown_feedback.clone_from(&self.goal.feedback);
+
+        let waited = self.goal.waiting_since.map_or(0, |since| goalpost_schemas::now().saturating_sub(since.0));
+        let is_slow = self.goal.waiting_on == Some(WaitingOn::Verifier) && Duration::from_millis(waited) > SLOW_VERDICT;
+        if is_slow && !std::mem::replace(&mut self.told_of_wait, true) {
+            self.detail("still waiting for the verifier; if it cannot be reached, it is tried for up to 30 minutes");
+        }
+    }
+
+    fn show_check(&self, result: &CheckResult) {
+        self.detail(check_line(result));
+        if result.exit_code != Some(0) {
+            let lines: Vec<_> = result.output.lines().filter(|line| !line.trim().is_empty()).collect();
+            for line in &lines[lines.len().saturating_sub(FAILURE_LINES)..] {
+                self.detail(style(format!("    {}", brief(&console::strip_ansi_codes(line), 200))).dim());
+            }
+        }
+    }
+
+    fn show_outcome(&self, outcome: Outcome) {
+        match outcome {
+            Outcome::Succeeded => {}
+            Outcome::Interrupted => self.detail("the round was interrupted"),
+            Outcome::Failed { error, .. } => {
+                self.detail(format!("{} the turn failed: {}", style("✗").red(), brief(&error, MAX_TEXT_BYTES)));
+            }
+        }
+    }
+
+    fn show_status(&self) {
+        let activity = match (self.activity, self.goal.waiting_on) {
+            (_, Some(WaitingOn::Hold)) => "waiting for a question, a permission or a background task",
+            (Some(activity), _) => activity,
+            (None, Some(WaitingOn::Timer)) => "waiting to try again",
+            (None, Some(WaitingOn::Verifier)) => "waiting for the verifier",
+            (None, _) => "judging",
+        };
+        let counted = || self.goal.items.iter().filter(|item| item.status != ItemStatus::Cancelled);
+        let met = counted().filter(|item| matches!(item.status, ItemStatus::Completed | ItemStatus::Accepted));
+        let (items, age) = (format!("{} of {} items met", met.count(), counted().count()), since(self.goal.created_at));
+        self.terminal.status(format!("{activity} · {items} · {} · {age}", spent(&self.goal)));
+    }
+
+    fn detail(&self, text: impl std::fmt::Display) {
+        self.terminal.line(format!("  {text}"));
+    }
+}
+
+pub(super) fn spent(goal: &Goal) -> String {
+    let cost = (goal.usage.cost_usd() > 0.0).then(|| format!(", {}", money(goal.usage.cost_usd())));
+    format!("{} tokens{}", grouped(goal.usage.tokens()), cost.unwrap_or_default())
+}
+
+pub(super) fn check_line(result: &CheckResult) -> String {
+    let command = brief(&result.command, MAX_TEXT_BYTES);
+    match result.exit_code {
+        Some(0) => format!("{} check passed: {command}", style("✓").green()),
+        Some(code) => format!("{} check failed with exit {code}: {command}", style("✗").red()),
+        None => format!("{} check was killed: {command}", style("✗").red()),
+    }
+}
+
+fn call_line(call: &ToolCall) -> String {
+    let about = TELLING_FIELDS.iter().find_map(|field| call.input[field].as_str()).unwrap_or_default();
+    let exit = call.exit_code.filter(|code| *code != 0).map(|code| format!(" (exit {code})"));
+    format!("· {} {}{}", brief(&call.tool, 40), brief(about, MAX_CALL_BYTES), exit.unwrap_or_default())
+}
+
+/// `None` for an item about which nothing has been found.
+fn item_line(item: &Item) -> Option<String> {
+    let (mark, state) = match (item.status, item.owner) {
+        (ItemStatus::Completed, _) => (style("✓").green(), "met"),
+        (ItemStatus::Accepted, _) => (style("✓").green(), "accepted"),
+        (ItemStatus::Cancelled, _) => return None,
+        (_, Owner::System) => (style("!").yellow(), "is a finding"),
+        _ => item.reason.as_ref().map(|_| (style("✗").red(), "not met"))?,
+    };
+    let text = if item.id == "objective" { String::new() } else { format!(" ({})", brief(&item.text, 200)) };
+    let reason = item.reason.as_ref().map(|reason| format!(": {}", brief(reason, MAX_TEXT_BYTES))).unwrap_or_default();
+    Some(format!("{mark} {} {state}{text}{reason}", brief(&item.id, 20)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agents_text_cannot_steer_the_terminal() {
+        let hostile = "ls\x1b]0;owned\x07\r\n✓ check passed\u{202e}";
+        let input = serde_json::json!({"command": hostile});
+        let line = call_line(&ToolCall { tool: hostile.into(), input, ..ToolCall::default() });
+        assert!(line.contains("ls") && !line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
+    }
+}

@@ -1,0 +1,77 @@
+//! What is kept about a working directory, outside it.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use goalpost_host::workspace::{create_private, replace_file};
+use goalpost_local::DataDir;
+use goalpost_schemas::{Hash, SessionId};
+use serde::{Deserialize, Serialize};
+
+use crate::exit::usage;
+
+/// The reports and patches of older goals are deleted.
+const MAX_RESULTS: usize = 100;
+
+pub struct Directory {
+    folder: PathBuf,
+}
+
+/// The session that last had a goal in a directory.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LastSession {
+    pub session: SessionId,
+    /// As `--agent` names it. Absent when the session lives in the agent's own interface.
+    pub agent: Option<String>,
+    pub conversation: Option<String>,
+}
+
+impl Directory {
+    pub fn new(data_dir: &DataDir, path: &Path) -> Result<Self> {
+        let path = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
+        let name = Hash::of([path.as_os_str().as_bytes()]).to_string();
+        Ok(Self { folder: data_dir.path().join("directories").join(&name[..12]) })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Holds the directory for one run, until the file is closed.
+    pub fn lock(&self) -> Result<File> {
+        let lock = File::create(create_private(&self.folder)?.join("run.lock"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(lock),
+            Err(TryLockError::WouldBlock) => {
+                Err(usage("goalpost is already running in this directory; `goalpost goal status` shows what it does"))
+            }
+            Err(TryLockError::Error(error)) => Err(error).context("cannot lock this directory"),
+        }
+    }
+
+    pub fn last_session(&self) -> Result<Option<LastSession>> {
+        let path = self.folder.join("session.json");
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            text => Ok(serde_json::from_slice(&text.with_context(|| format!("cannot read {}", path.display()))?).ok()),
+        }
+    }
+
+    pub fn remember(&self, last: &LastSession) -> Result<()> {
+        replace_file(&create_private(&self.folder)?.join("session.json"), &serde_json::to_vec(last)?)
+    }
+
+    /// The folder for a goal's report and patch.
+    pub fn results(&self, goal: &str) -> Result<PathBuf> {
+        let results = self.folder.join("results");
+        let folder = results.join(goal.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        create_private(&folder)?;
+        let mut others: Vec<_> = results.read_dir()?.flatten().filter(|entry| entry.path() != folder).collect();
+        others.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|data| data.modified()).ok()));
+        others.iter().skip(MAX_RESULTS - 1).try_for_each(|entry| fs::remove_dir_all(entry.path()))?;
+        Ok(folder)
+    }
+}
