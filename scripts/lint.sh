@@ -1,11 +1,15 @@
 # shellcheck shell=bash
 # ./x lint
 
-need shellcheck
+need shellcheck python_linters
 
 step rustfmt
 cargo fmt --all --check
 step shellcheck
 shellcheck --external-sources x .ci/run scripts/*.sh scripts/checks/*.sh
+step "ruff and mypy"
+ruff format --no-cache --line-length 100 --check examples
+ruff check --no-cache --line-length 100 --select ANN,B,E,F,I,SIM,UP examples
+mypy --strict --cache-dir /dev/null examples
 step clippy
 cargo clippy --locked --workspace --all-targets -- --deny warnings

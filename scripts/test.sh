@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # ./x test [FILTER]
 
-need postgres nats opencode
+need postgres nats opencode codex
 
 if (($# == 0)); then
     # shellcheck source=scripts/lint.sh

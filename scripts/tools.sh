@@ -6,6 +6,9 @@
 
 OPENCODE_VERSION=1.19.5
 CODEX_VERSION=0.177.4
+RUFF_VERSION=0.17.8
+MYPY_VERSION=2.5.0
+MLFLOW_VERSION=3.19.0
 
 # Fetches each named tool that is missing.
 need() {
@@ -171,6 +174,31 @@ fetch_opencode() {
 
 fetch_codex() { from_npm codex @openai/codex "$CODEX_VERSION" '*/vendor/*/codex'; }
 
+fetch_chromium() {
+    have chromium && return
+    have apt-get || die "put a Chromium on PATH as \`chromium\`, then try again"
+    step "fetching Chromium"
+    unpack_with_libraries "$tools/chromium" chromium-headless-shell
+    unpack_debs own "$tools/chromium" chromium-common
+    # PulseAudio finds its own library by an absolute path.
+    find "$tools/chromium" -name 'libpulsecommon*' -path '*/pulseaudio/*' -execdir mv {} .. \;
+    launcher "$tools/bin/chromium" "$tools/chromium/usr/lib/chromium/chromium-headless-shell" "$tools/chromium"
+}
+
+# What checks and tests the page.
+fetch_page() {
+    local folder=$root/services/gateway
+    [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] || npm ci --silent --prefix "$folder" >&2
+}
+
+fetch_python_linters() {
+    have ruff && have mypy && return
+    step "fetching ruff and mypy"
+    python3 -m venv "$tools/python"
+    "$tools/python/bin/pip" install --quiet "ruff==$RUFF_VERSION" "mypy==$MYPY_VERSION" >&2
+    link_programs python ruff mypy
+}
+
 fetch_shellcheck() { from_system shellcheck shellcheck; }
 
 fetch_promtool() {
@@ -192,4 +220,19 @@ fetch_compose() {
     have docker-compose && return
     from_conda compose docker-compose
     link_programs compose docker-compose
+}
+
+fetch_deny() {
+    have cargo-deny && return
+    from_conda deny cargo-deny
+    link_programs deny cargo-deny
+}
+
+# MLflow stands for any OTLP receiver: it is one that installs without a container engine.
+fetch_mlflow() {
+    have mlflow && return
+    step "fetching mlflow"
+    python3 -m venv "$tools/mlflow"
+    "$tools/mlflow/bin/pip" install --quiet "mlflow==$MLFLOW_VERSION" >&2
+    link_programs mlflow mlflow
 }

@@ -34,6 +34,11 @@ pub trait Agent: Send + Sync {
     /// Shows one line to the person in the agent's own interface. The model must not see it.
     async fn notify(&self, _line: &str) {}
 
+    /// False while it cannot take a prompt. A round stays on offer until a signal finds it ready.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
     /// No turn is running, and the server has had every event so far.
     fn at_rest(&self) {}
 

@@ -7,8 +7,10 @@ pub mod mcp;
 pub mod process;
 pub mod runtime;
 pub mod secrets;
+mod socket;
 mod toolbox;
 pub mod workspace;
 
 pub use agent::*;
+pub use socket::PrivateSocket;
 pub use toolbox::Toolbox;

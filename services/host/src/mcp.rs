@@ -12,13 +12,12 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
-use tempfile::TempDir;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Toolbox;
+use crate::{PrivateSocket, Toolbox};
 
 pub const SERVER_NAME: &str = "goalpost";
 /// An agent opens one. More wait until another closes.
@@ -86,19 +85,15 @@ pub async fn serve(
 pub(crate) struct Socket {
     path: PathBuf,
     _server: AbortOnDropHandle<()>,
-    _folder: TempDir,
 }
 
 impl Socket {
     pub fn open(tools: Toolbox) -> Result<Self> {
-        // A socket's path must be short, which one under the state directory may not be.
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("goalpost.").permissions(private).tempdir()?;
-        let path = folder.path().join("tools");
-        let listener = UnixListener::bind(&path).with_context(|| format!("cannot listen on {}", path.display()))?;
+        let socket = PrivateSocket::bind()?;
+        let path = socket.path.clone();
         let server = tokio::spawn(async move {
             let mut clients = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
+            while let Ok((stream, _)) = socket.accept().await {
                 let (input, output) = stream.into_split();
                 clients.spawn(serve(Arc::new(tools.clone()), input, output));
                 if clients.len() >= MAX_CONNECTIONS {
@@ -106,7 +101,7 @@ impl Socket {
                 }
             }
         });
-        Ok(Self { path, _server: AbortOnDropHandle::new(server), _folder: folder })
+        Ok(Self { path, _server: AbortOnDropHandle::new(server) })
     }
 
     pub fn path(&self) -> &Path {

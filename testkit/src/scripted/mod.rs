@@ -6,6 +6,7 @@ mod wire;
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use axum::extract::{DefaultBodyLimit, State};
@@ -34,8 +35,13 @@ pub struct Heard {
     pub tools: Vec<String>,
     /// The whole text of each request for a verdict.
     pub verifications: Vec<String>,
+    /// The tools on offer in the latest of those.
+    pub verifiers_tools: Vec<String>,
     /// How many requests have reached a [`Step::Wait`] or a [`Step::Hang`].
     pub held: usize,
+    /// From each answer that ended a turn to the next prompt.
+    pub gaps: Vec<Duration>,
+    turn_ended: Option<Instant>,
     released: bool,
     /// The steps of each turn, by its identity.
     turns: Vec<(String, Vec<Step>)>,
@@ -88,13 +94,18 @@ impl ScriptedModel {
 async fn answer(State(stage): State<Arc<Stage>>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
     let request = Request::read(&headers, &body);
     let reply = if let Some(verdict) = stage.script.verdict(&request.text) {
-        stage.heard.send_modify(|heard| heard.verifications.push(request.text.clone()));
+        stage.heard.send_modify(|heard| {
+            heard.verifications.push(request.text.clone());
+            heard.verifiers_tools.clone_from(&request.tools);
+        });
         Reply::Text(verdict)
     } else if request.tools.is_empty() {
         // A title or a summary.
         Reply::Text("Scripted".to_owned())
     } else {
-        stage.play(&request).await
+        let reply = stage.play(&request).await;
+        stage.heard.send_modify(|heard| heard.turn_ended = matches!(reply, Reply::Text(_)).then(Instant::now));
+        reply
     };
     request.respond(reply)
 }
@@ -134,6 +145,7 @@ impl Heard {
             return steps.clone();
         }
         let steps = script.steps(&request.prompt, &mut self.next_turn);
+        self.gaps.extend(self.turn_ended.map(|ended| ended.elapsed()));
         self.prompts.push(request.prompt.clone());
         self.turns.push((request.turn.clone(), steps.clone()));
         steps

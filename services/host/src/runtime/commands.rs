@@ -80,7 +80,7 @@ impl Runtime {
 
     /// Claims only when the server knows all that the agent has done. An offer withdrawn meanwhile is refused.
     pub(super) fn claim_offer(&mut self) -> Result<()> {
-        let idle = self.is_idle();
+        let idle = self.is_idle() && self.agent.is_ready();
         let Some(offer) = self.offer.take_if(|_| idle) else { return Ok(()) };
         let id = new_id();
         self.memory.turn = Some(Turn { id: id.clone(), command: Some(offer.seq), reported: Usage::default() });

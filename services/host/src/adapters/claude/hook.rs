@@ -76,6 +76,10 @@ impl Hook {
         words.chars().next().is_none_or(char::is_whitespace).then(|| words.trim_start())
     }
 
+    pub fn ends_session(&self) -> bool {
+        matches!(self.event, HookEvent::SessionEnd)
+    }
+
     /// Whether the answer may take as long as a baseline, or checks and a verdict.
     pub fn is_slow(&self) -> bool {
         self.command().is_some() || matches!(self.event, HookEvent::Stop { .. })

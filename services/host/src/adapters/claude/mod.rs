@@ -16,6 +16,7 @@ use goalpost_schemas::{EventKind, Goal, Phase};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 pub use self::hook::{Answer, COMMAND, Hook};
 use self::hook::{BackgroundTask, HookEvent, ToolUse};
@@ -37,6 +38,7 @@ pub struct Claude {
     /// Whether the server has every event so far.
     reported: watch::Sender<bool>,
     goal_changed: Notify,
+    needs_runtime: CancellationToken,
 }
 
 #[derive(Default)]
@@ -58,15 +60,26 @@ impl Claude {
     pub fn new(session: &Session, signals: mpsc::Sender<Signal>) -> Arc<Self> {
         let session = session.client().clone().with_patience(Patience::None).session(session.id().clone());
         let (state, reported, goal_changed) = (Mutex::default(), watch::Sender::new(false), Notify::new());
-        Arc::new(Self { session, signals, state, reported, goal_changed })
+        Arc::new(Self { session, signals, state, reported, goal_changed, needs_runtime: CancellationToken::new() })
+    }
+
+    /// Run the runtime only after this. Before `/goalpost` has set a new goal, it would end on finding the last one over.
+    pub async fn until_runtime_is_needed(&self) {
+        self.needs_runtime.cancelled().await;
     }
 
     /// Answers `/goalpost`, which `command` carries out. `hung_up` is ready when Claude Code gives up on the hook.
     pub async fn on_command(&self, command: impl Future<Output = Result<Commanded>>, hung_up: impl Future) -> Answer {
         // No hook tells of Esc. Its end must be in before the command, or it would stop the new goal.
+        let was_interrupted = self.state.lock().turn_is_running;
         self.go_idle(Outcome::Interrupted).await;
-        timeout(SERVER_PATIENCE, self.all_reported()).await.ok();
-        let remark = match command.await {
+        if was_interrupted {
+            self.needs_runtime.cancel();
+            timeout(SERVER_PATIENCE, self.all_reported()).await.ok();
+        }
+        let commanded = command.await;
+        self.needs_runtime.cancel();
+        let remark = match commanded {
             Ok(Commanded { text, wants_round: true }) => text,
             Ok(Commanded { text, .. }) => return Answer::Block(text),
             Err(error) => return Answer::Block(format!("goalpost: {error:#}")),
@@ -78,6 +91,7 @@ impl Claude {
     }
 
     pub async fn on_hook(&self, hook: Hook, hung_up: impl Future) -> Answer {
+        self.needs_runtime.cancel();
         let must_halt = std::mem::take(&mut self.state.lock().must_halt);
         match hook.event {
             HookEvent::PostToolUse(_) | HookEvent::Stop { .. } if must_halt => {
@@ -103,6 +117,11 @@ impl Claude {
             HookEvent::Other => {}
         }
         Answer::Nothing
+    }
+
+    /// False when the server cannot say.
+    pub async fn has_no_open_goal(&self) -> bool {
+        self.look().await.is_ok_and(|goal| goal.is_none_or(|goal| !goal.phase.is_open()))
     }
 
     async fn on_tool(&self, used: ToolUse) {
@@ -215,6 +234,10 @@ impl Agent for Claude {
         state.waiting_hook.take().and_then(|hook| hook.send(prompt.text.clone()).ok()).ok_or_else(|| anyhow!(IDLE))?;
         state.turn_is_running = true;
         Ok(())
+    }
+
+    fn is_ready(&self) -> bool {
+        self.state.lock().waiting_hook.is_some()
     }
 
     /// Claude hears of it after its next tool call.
