@@ -37,6 +37,17 @@ enum Command {
     Goal(commands::goal::Args),
     /// Serve every session of an opencode server
     Host(commands::host::Args),
+    /// Add goalpost to your agent's own interface
+    Install(commands::install::Args),
+    /// Take goalpost out of your agent again
+    Uninstall(commands::install::Args),
+    /// Serve the agent's tools for one session over MCP, on standard input and output
+    Mcp(commands::mcp::Args),
+    /// Answer one of Claude Code's hooks
+    #[command(hide = true)]
+    Hook(commands::hook::Args),
+    /// List, compare and restore snapshots of this directory's files
+    Checkpoint(commands::checkpoint::Args),
     /// Open the live page: prints an address that signs in once
     Page(commands::page::Args),
     /// Show rounds, tokens and cost by day
@@ -55,6 +66,11 @@ impl Command {
             Self::Run(args) => commands::run::run(args).await,
             Self::Goal(args) => commands::goal::run(args).await,
             Self::Host(args) => commands::host::run(args).await,
+            Self::Install(args) => commands::install::install(args).await,
+            Self::Uninstall(args) => commands::install::uninstall(args).await,
+            Self::Mcp(args) => commands::mcp::run(args).await,
+            Self::Hook(args) => commands::hook::run(args).await,
+            Self::Checkpoint(args) => commands::checkpoint::run(args).await,
             Self::Page(args) => commands::page::run(args).await,
             Self::Usage(args) => commands::usage::run(args).await,
             Self::Tenant(args) => commands::tenant::run(args).await,

@@ -1,8 +1,12 @@
 //! One module per subcommand.
 
+pub mod checkpoint;
 pub mod completions;
 pub mod goal;
+pub mod hook;
 pub mod host;
+pub mod install;
+pub mod mcp;
 pub mod page;
 pub mod run;
 pub mod tenant;

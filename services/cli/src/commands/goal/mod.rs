@@ -106,7 +106,7 @@ impl Args {
 }
 
 /// A pipe or a file gets the text byte for byte, so that `git apply` can read a diff.
-fn print_text(format: Format, field: &str, text: &str) -> anyhow::Result<()> {
+pub fn print_text(format: Format, field: &str, text: &str) -> anyhow::Result<()> {
     let text_only = text.strip_suffix('\n').unwrap_or(text);
     let on_terminal = console::Term::stdout().is_term();
     format.show(&json!({field: text}), |_| if on_terminal { harmless(text_only) } else { text_only.to_owned() })
