@@ -269,7 +269,7 @@ pub struct Goal {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct GoalPage {
-    pub goals: Vec<Goal>,
+pub struct GoalPage<G = Goal> {
+    pub goals: Vec<G>,
     pub next_cursor: Option<String>,
 }

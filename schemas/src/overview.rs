@@ -4,7 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::goal::words;
-use crate::{GoalUsage, Phase, Reason, ReasonCode, SessionId, Source, TenantId, Timestamp};
+use crate::{Goal, GoalUsage, Phase, Reason, ReasonCode, SessionId, Source, TenantId, Timestamp};
+
+/// A goal in a list, which for the admin spans tenants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ListedGoal {
+    pub tenant: TenantId,
+    #[serde(flatten)]
+    pub goal: Goal,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct GoalCount {

@@ -11,6 +11,10 @@ pub const JOBS: &str = "goalpost.v1.jobs";
 pub const ALL_COMMANDS: &str = "goalpost.v1.commands.>";
 /// Tells drivers that a lane came or went, so that they need not wait for their next look.
 pub const REBALANCE: &str = "goalpost.v1.rebalance";
+/// An empty request, answered with the verifier queue's `QueueStatus`.
+pub const QUEUE_STATUS: &str = "goalpost.v1.verify.status";
+/// The id of a tenant whose settings have changed. It only hastens what would be noticed anyway.
+pub const TENANT_CHANGED: &str = "goalpost.v1.verify.tenant";
 
 const EVENTS: &str = "goalpost.v1.events.";
 const PING: &str = "goalpost.v1.ping.";

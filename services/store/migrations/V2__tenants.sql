@@ -36,14 +36,6 @@ CREATE TABLE tenant_replies (
     reply text
 );
 
--- Single-use tickets of the page. Each holds a token, sealed under the ticket.
-CREATE TABLE page_tickets (
-    hash bytea PRIMARY KEY,
-    sealed bytea NOT NULL,
-    issuer bytea NOT NULL,
-    expires_at timestamptz NOT NULL
-);
-
 -- Goals whose evidence waits to expire. This queue spares retention a scan of all evidence.
 CREATE TABLE ended_goals (
     tenant text NOT NULL,

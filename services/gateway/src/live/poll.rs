@@ -1,0 +1,129 @@
+//! The long poll for a session's commands. NATS makes it quick, and Postgres makes it sure.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use futures::StreamExt;
+use goalpost_bus::{Subscriber, subjects};
+use goalpost_schemas::{Command, SessionCommands, SessionKey};
+use tokio::time::Instant;
+
+use super::watchers::Watch;
+use crate::access::{Caller, RECHECK_INTERVAL};
+use crate::api::Result;
+use crate::{Gateway, metrics};
+
+/// The longest that a lost message delays a poll.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone)]
+pub enum News {
+    /// What the driver published, not yet parsed.
+    Pushed(Bytes),
+    /// The highest `seq` that the session's row has issued.
+    Head(u64),
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self::Head(0)
+    }
+}
+
+pub async fn relay_commands(gateway: Arc<Gateway>, mut messages: Subscriber) {
+    while let Some(message) = messages.next().await {
+        if let Some((_, key)) = subjects::parse_commands(&message.subject) {
+            gateway.polls.tell(key, |news| {
+                *news = News::Pushed(message.payload);
+                true
+            });
+        }
+    }
+}
+
+pub async fn watch_commands(gateway: Arc<Gateway>) {
+    let (mut ticks, mut reconnections) = (crate::every(SWEEP_INTERVAL), gateway.bus.reconnections());
+    loop {
+        tokio::select! {
+            _ = ticks.tick() => {}
+            Ok(()) = reconnections.changed() => {}
+        }
+        super::sweep(&gateway, &gateway.polls, |news, head| match news {
+            News::Head(known) if *known >= head.command_seq => false,
+            News::Pushed(payload) if last_seq(payload) >= head.command_seq => false,
+            _ => {
+                *news = News::Head(head.command_seq);
+                true
+            }
+        })
+        .await;
+    }
+}
+
+/// Wakes every poll when the gateway stops, which spares each of them a wait on the shared token.
+pub async fn release_polls(gateway: &Gateway) {
+    gateway.stop.cancelled().await;
+    gateway.polls.keys().into_iter().for_each(|key| gateway.polls.tell(key, |_| true));
+}
+
+fn parse(payload: &[u8]) -> Option<SessionCommands> {
+    serde_json::from_slice(payload).ok()
+}
+
+fn last_seq(payload: &[u8]) -> u64 {
+    parse(payload).and_then(|pushed| pushed.commands.last().map(|command| command.seq)).unwrap_or(0)
+}
+
+pub struct Poll {
+    gateway: Arc<Gateway>,
+    caller: Caller,
+    watch: Watch<News>,
+    /// No command in force is wanted up to this `seq`.
+    after: u64,
+}
+
+impl Poll {
+    /// Open it before looking at what is in force, so that nothing falls between the look and the wait.
+    pub fn open(gateway: Arc<Gateway>, caller: Caller, key: SessionKey, after: u64) -> Self {
+        Self { watch: gateway.polls.watch(key), gateway, caller, after }
+    }
+
+    pub async fn read(&mut self) -> Result<Vec<Command>> {
+        self.watch.news.mark_unchanged();
+        let Some(session) = Box::pin(self.gateway.store.session(self.watch.key)).await? else { return Ok(Vec::new()) };
+        let commands = session.commands(self.after);
+        self.after = self.after.max(session.command_seq());
+        Ok(commands)
+    }
+
+    /// Waits for commands, given that a look has just found none in force.
+    pub async fn wait(mut self, patience: Duration) -> Result<Vec<Command>> {
+        let (deadline, _open) = (Instant::now() + patience, metrics::Open::poll());
+        // News that came during that look may be older than it, and name a round that has been withdrawn since.
+        let mut commands = if self.watch.news.has_changed().unwrap_or(true) { self.read().await? } else { Vec::new() };
+        while commands.is_empty() && Instant::now() < deadline && !self.gateway.stop.is_cancelled() {
+            let pause = deadline.min(Instant::now() + RECHECK_INTERVAL);
+            if tokio::time::timeout_at(pause, self.watch.news.changed()).await.is_ok() {
+                commands = self.take_news().await?;
+            }
+            self.gateway.access.recheck(&self.caller).await?;
+        }
+        Ok(commands)
+    }
+
+    async fn take_news(&mut self) -> Result<Vec<Command>> {
+        let news = self.watch.news.borrow_and_update().clone();
+        match news {
+            News::Head(head) if head <= self.after => Ok(Vec::new()),
+            News::Pushed(payload) => match parse(&payload) {
+                Some(mut pushed) if pushed.previous <= self.after => {
+                    pushed.commands.retain(|command| command.seq > self.after);
+                    Ok(pushed.commands)
+                }
+                _ => self.read().await,
+            },
+            News::Head(_) => self.read().await,
+        }
+    }
+}
