@@ -50,6 +50,7 @@ impl Bus {
         let options = options(config, &servers).await?.event_callback(move |event| {
             match event {
                 Event::Connected => connected.send_replace(()),
+                Event::Draining | Event::Closed => {}
                 event => tracing::warn!(%event, "NATS"),
             }
             async {}

@@ -6,7 +6,10 @@ mod exit;
 mod goal_flags;
 mod hosting;
 mod output;
+#[cfg(test)]
+mod reference;
 mod scope;
+mod server;
 mod settings;
 mod signals;
 
@@ -56,6 +59,14 @@ enum Command {
     Tenant(commands::tenant::Args),
     /// Mint, list and revoke tokens
     Token(commands::token::Args),
+    /// Run Postgres, NATS and every service on this machine, on loopback
+    Up(commands::up::Args),
+    /// Run a service on your own Postgres and NATS
+    Serve(commands::serve::Args),
+    /// Create or upgrade the tables; safe to run twice, or at once
+    Migrate(commands::migrate::Args),
+    /// Try each dependency, and say how to fix what fails
+    Doctor(commands::doctor::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
 }
@@ -75,13 +86,21 @@ impl Command {
             Self::Usage(args) => commands::usage::run(args).await,
             Self::Tenant(args) => commands::tenant::run(args).await,
             Self::Token(args) => commands::token::run(args).await,
+            Self::Up(args) => commands::up::run(args).await,
+            Self::Serve(args) => commands::serve::run(args).await,
+            Self::Migrate(args) => commands::migrate::run(args).await,
+            Self::Doctor(args) => commands::doctor::run(args).await,
             Self::Completions(args) => commands::completions::run(args).await,
         }
     }
 
     /// The name in traces, if this command is a server.
     fn server_name(&self) -> Option<&'static str> {
-        None
+        match self {
+            Self::Up(_) => Some("goalpost"),
+            Self::Serve(args) => Some(args.name()),
+            _ => None,
+        }
     }
 }
 

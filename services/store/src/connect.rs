@@ -79,6 +79,11 @@ impl Store {
         Ok(self.pool.get().await?)
     }
 
+    /// Closes the idle connections, and hands out no more.
+    pub fn close(&self) {
+        self.pool.close();
+    }
+
     pub async fn ping(&self) -> Result<()> {
         Ok(self.client().await?.batch_execute("").await?)
     }

@@ -1,0 +1,7 @@
+//! The real binary, on real Postgres and NATS.
+
+mod local_stack;
+mod manual;
+mod serve;
+mod settings;
+mod verifier;
