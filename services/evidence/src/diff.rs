@@ -5,7 +5,7 @@ use memchr::{memchr, memchr_iter, memmem};
 
 /// The parser tries each space of a `diff --git` line as the gap between the paths, in quadratic time.
 const MAX_SPACES_IN_HEADER: usize = 100;
-const MAX_PATH_BYTES: usize = 4096;
+pub const MAX_PATH_BYTES: usize = 4096;
 
 /// One file's part of a diff.
 #[derive(Debug, Default)]
@@ -80,7 +80,8 @@ pub fn line_count(text: &str) -> u64 {
 
 fn first_file(text: &str) -> Option<FileDiff<'_>> {
     let is_git = text.starts_with("diff --git ");
-    if is_git && text.lines().next()?.matches(' ').count() > MAX_SPACES_IN_HEADER {
+    // The parser would take `From ` for the start of an email, and skip ahead.
+    if text.starts_with("From ") || is_git && text.lines().next()?.matches(' ').count() > MAX_SPACES_IN_HEADER {
         return None;
     }
     let options = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };

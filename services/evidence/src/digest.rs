@@ -10,7 +10,7 @@ use crate::budget::shares;
 use crate::{diff, output, protect, tamper};
 
 /// Twice what a goal may have, since a host may still be running the checks of before an edit.
-const MAX_CHECKS: usize = 64;
+pub const MAX_CHECKS: usize = 64;
 const EXCERPT_BYTES: usize = 10_000;
 const STORED_CALL_BYTES: usize = 48 * 1024;
 const STORED_INPUT_BYTES: usize = 12 * 1024;

@@ -6,6 +6,7 @@ mod budget;
 mod diff;
 mod digest;
 mod output;
+mod pattern;
 mod protect;
 mod request;
 mod tamper;
@@ -13,10 +14,4 @@ mod tamper;
 pub use digest::{call_for_storage, digest};
 pub use output::excerpt;
 pub use protect::check_globs;
-pub use request::{Request, answer_schema, request};
-
-/// Compiles one of this crate's own patterns. Classes and word boundaries are ASCII, which keeps searches fast.
-fn regex(pattern: &str) -> regex::Regex {
-    let pattern = pattern.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]");
-    regex::Regex::new(&pattern.replace(r"\s", "[[:space:]]")).expect("a valid pattern")
-}
+pub use request::{Request, SYSTEM, answer_schema, request};

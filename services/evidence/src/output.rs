@@ -1,25 +1,22 @@
 //! The useful part of a command's output.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 use goalpost_schemas::text::clip;
-use regex::Regex;
+
+use crate::pattern::Pattern;
 
 /// Lines kept after one that reports a failure, since the expected and actual values usually follow it.
 const LINES_AFTER_FAILURE: usize = 3;
 const MAX_FAILURE_BYTES: usize = 600;
 const GAP: &str = "\n[…]\n";
 
-static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
-    crate::regex(concat!(
-        r"\bFAIL|\bFail(?:ed|ure)\b|\bERROR\b|(?:Error|Exception)[:(\n]|\berror(?:\[\w+\]| \w+)?:|\bpanic(?:ked|:)",
-        r"|Traceback|[Aa]ssertion .{0,80}failed|Segmentation fault|\bfatal:|(?m:^(?:E  |not ok |\s{0,8}(?u:[✕✗✖×●]) ))",
-    ))
-});
+static FAILURE: Pattern = Pattern::new(concat!(
+    r"\bFAIL|\bFail(?:ed|ure)\b|\bERROR\b|(?:Error|Exception)[:(\n]|\berror(?:\[\w+\]| \w+)?:|\bpanic(?:ked|:)",
+    r"|Traceback|[Aa]ssertion .{0,80}failed|Segmentation fault|\bfatal:|(?m:^(?:E  |not ok |\s{0,8}(?u:[✕✗✖×●]) ))",
+));
 
-static TERMINAL_CODES: LazyLock<Regex> =
-    LazyLock::new(|| crate::regex(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]"));
+static TERMINAL_CODES: Pattern = Pattern::new(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]");
 
 /// The text without colours, and without control characters other than tabs and line feeds.
 pub fn plain(text: &str) -> Cow<'_, str> {

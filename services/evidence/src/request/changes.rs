@@ -60,15 +60,19 @@ fn ranked<'a>(diff: &'a str, items: &[BriefItem]) -> Vec<(Relevance, FileDiff<'a
     let words = users.flat_map(|item| item.text.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)));
     let named: std::collections::HashSet<&str> = words.map(|word| word.trim_end_matches('.')).collect();
     let relevance = |file: &FileDiff| match file.path() {
-        path if items.iter().any(|item| item.path.as_deref() == Some(path)) => Relevance::HasFinding,
+        _ if items.iter().any(|item| is_about(item, file)) => Relevance::HasFinding,
         path if tamper::is_bulk(path) => Relevance::Bulk,
         path if path.rsplit('/').next().is_some_and(|name| named.contains(name)) => Relevance::NamedByUser,
-        path if tamper::is_code(path) => Relevance::Code,
+        path if tamper::Language::of(path).is_some() => Relevance::Code,
         _ => Relevance::Other,
     };
     let mut ranked: Vec<_> = diff::files(diff).into_iter().map(|file| (relevance(&file), file)).collect();
     ranked.sort_by_key(|(relevance, _)| *relevance);
     ranked
+}
+
+fn is_about(item: &BriefItem, file: &FileDiff) -> bool {
+    item.path.as_ref().is_some_and(|path| file.paths().any(|side| side == path))
 }
 
 /// Writes at most `room` bytes. Hunks that a finding quotes are the last to go.
@@ -77,7 +81,7 @@ fn write_file(shown: &mut String, file: &FileDiff, items: &[BriefItem], room: us
         return shown.push_str(file.text);
     }
     let Some(room) = room.checked_sub(file.header().len() + NOTE_BYTES) else { return };
-    let findings = items.iter().filter(|item| item.path.as_deref() == Some(file.path()));
+    let findings = items.iter().filter(|item| is_about(item, file));
     let quotes: Vec<&str> = findings.filter_map(|finding| tamper::first_quote(&finding.text)).collect();
     let mut hunks: Vec<(usize, &str)> = split_before(file.hunks, "\n@@ ").enumerate().collect();
     hunks.sort_by_cached_key(|(_, hunk)| !quotes.iter().any(|quote| hunk.contains(quote)));

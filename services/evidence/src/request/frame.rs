@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use goalpost_schemas::Hash;
-use regex::{Captures, Regex};
+use regex::Captures;
 
 use crate::output::plain;
+use crate::pattern::Pattern;
 
 const MARK_DIGITS: usize = 16;
 /// What a section costs besides its heading and body.
@@ -18,9 +18,8 @@ pub const HEADING_BYTES: usize = MARK_BYTES + 40;
 pub const FIXED_BYTES: usize = 220;
 
 /// Some servers read these as the end of a message, wherever they stand.
-static CHAT_TOKENS: LazyLock<Regex> = LazyLock::new(|| {
-    crate::regex(r"<(?u:[|｜][^\s<>]{1,40}[|｜])>|<(?:start|end)_of_turn>|</s>|\[/?(?:INST|SYSTEM_PROMPT)\]")
-});
+static CHAT_TOKENS: Pattern =
+    Pattern::new(r"<(?u:[|｜][^\s<>]{1,40}[|｜])>|<(?:start|end)_of_turn>|</s>|\[/?(?:INST|SYSTEM_PROMPT)\]");
 
 pub struct Section<'a> {
     /// One line.

@@ -1,0 +1,180 @@
+//! Finds each old statement among the new ones.
+
+use std::collections::{HashMap, HashSet};
+
+use super::signs::Sign;
+use super::statement::{Kind, Place, Statement, words};
+use super::{Extent, Piece};
+use crate::diff::FileDiff;
+use crate::tamper::report::{Hit, Rule};
+
+/// A piece, and a statement on one of its sides.
+type At = (usize, usize);
+
+/// The tests and functions that the hunks show, as a file's first line in the diff, a name and a place.
+#[derive(Default)]
+pub struct Names {
+    old: HashSet<(u64, u64, Place)>,
+    new: HashSet<(u64, u64, Place)>,
+    /// The names of new tests that run.
+    added_tests: HashSet<u64>,
+}
+
+impl Names {
+    fn key(piece: &Piece, statement: &Statement) -> (u64, u64, Place) {
+        (piece.file.line, statement.owner_name, statement.place)
+    }
+
+    /// Whether the test or function of an old statement is still in its file.
+    pub fn remains(&self, piece: &Piece, statement: &Statement) -> bool {
+        self.new.contains(&Self::key(piece, statement))
+    }
+
+    pub fn has_moved(&self, statement: &Statement) -> bool {
+        self.added_tests.contains(&statement.owner_name)
+    }
+
+    fn existed(&self, piece: &Piece, statement: &Statement) -> bool {
+        self.old.contains(&Self::key(piece, statement))
+    }
+}
+
+/// Where a statement that came from elsewhere has landed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Home {
+    /// A new test, a new helper that is called, or the top of a file.
+    New,
+    /// A test that was there before. Two tests that swap their expected values have not moved anything.
+    OldTest,
+    /// Nothing shows that it runs.
+    Dormant,
+}
+
+pub fn mark_kept<'a>(pieces: &mut [Piece<'a>], runs: impl Fn(&FileDiff) -> bool, hits: &mut Vec<Hit<'a>>) -> Names {
+    let runs: Vec<bool> = pieces.iter().map(|piece| piece.extent != Extent::Support && runs(piece.file)).collect();
+    let names = names(pieces, &runs);
+    keep(pieces, unchanged(pieces), hits);
+    if loose(pieces, |piece| &piece.old).next().is_some() {
+        keep(pieces, within_owners(pieces), hits);
+        keep(pieces, moved(pieces, &names, &runs), hits);
+    }
+    for piece in pieces {
+        for at in 0..piece.new.len() {
+            piece.new[at].holds_kept |= piece.new[at].owner == Some(at) && names.existed(piece, &piece.new[at]);
+        }
+        spread_upwards(&mut piece.old);
+        spread_upwards(&mut piece.new);
+    }
+    names
+}
+
+fn names(pieces: &[Piece], runs: &[bool]) -> Names {
+    let mut names = Names::default();
+    for piece in pieces {
+        for (side, names) in [(&piece.old, &mut names.old), (&piece.new, &mut names.new)] {
+            let owners = side.chunk_by(|a, b| (a.owner_name, a.place) == (b.owner_name, b.place));
+            names.extend(owners.map(|run| Names::key(piece, &run[0])).filter(|key| key.2 != Place::Top));
+        }
+    }
+    for (piece, _) in pieces.iter().zip(runs).filter(|(_, runs)| **runs) {
+        let added = piece.new.iter().filter(|new| new.kind == Kind::Test && !names.existed(piece, new));
+        let added: Vec<u64> = added.map(|test| test.owner_name).collect();
+        names.added_tests.extend(added);
+    }
+    names
+}
+
+/// The statements of test code on one side that are not kept yet.
+fn loose<'p, 'a>(
+    pieces: &'p [Piece<'a>],
+    side: fn(&'p Piece<'a>) -> &'p Vec<Statement<'a>>,
+) -> impl DoubleEndedIterator<Item = (At, &'p Piece<'a>, &'p Statement<'a>)> {
+    let all = pieces.iter().enumerate().flat_map(move |(place, piece)| {
+        side(piece).iter().enumerate().map(move |(at, statement)| ((place, at), piece, statement))
+    });
+    all.filter(|(_, _, statement)| !statement.is_kept && statement.place != Place::Production)
+}
+
+/// Context lines that still mean what they meant.
+fn unchanged(pieces: &[Piece]) -> Vec<(At, At)> {
+    let mut pairs = Vec::new();
+    for (place, piece) in pieces.iter().enumerate() {
+        let mut new = piece.new.iter().enumerate().filter(|(_, new)| !new.line.changed).peekable();
+        for (at, old) in piece.old.iter().enumerate().filter(|(_, old)| !old.line.changed) {
+            while new.next_if(|(_, new)| new.line.number < old.line.number).is_some() {}
+            let is_same =
+                |new: &Statement| (&new.text, new.owner_name, new.place) == (&old.text, old.owner_name, old.place);
+            pairs.extend(new.next_if(|(_, new)| is_same(new)).map(|(twin, _)| ((place, at), (place, twin))));
+        }
+    }
+    pairs
+}
+
+/// Statements that were only laid out anew, or moved within their test, or with it within their file.
+fn within_owners(pieces: &[Piece]) -> Vec<(At, At)> {
+    let mut pool: HashMap<_, Vec<At>> = HashMap::new();
+    for (at, piece, new) in loose(pieces, |piece| &piece.new).rev().filter(|(_, piece, _)| piece.file.old.is_some()) {
+        pool.entry((Names::key(piece, new), &new.text)).or_default().push(at);
+    }
+    let twin = |(at, piece, old): (At, &Piece, &'_ Statement)| (at, Names::key(piece, old));
+    let olds = loose(pieces, |piece| &piece.old).map(|found| (twin(found), &found.2.text));
+    olds.filter_map(|((at, key), text)| Some((at, pool.get_mut(&(key, text))?.pop()?))).collect()
+}
+
+fn moved(pieces: &[Piece], names: &Names, runs: &[bool]) -> Vec<(At, At)> {
+    let wanted: HashSet<&String> = loose(pieces, |piece| &piece.old).map(|(_, _, old)| &old.text).collect();
+    let found: Vec<_> = loose(pieces, |piece| &piece.new).filter(|(_, _, new)| wanted.contains(&new.text)).collect();
+    let callers =
+        loose(pieces, |piece| &piece.new).filter(|(_, _, new)| matches!(new.place, Place::Test | Place::Unknown));
+    let needs_callers = found.iter().any(|(_, _, new)| new.place == Place::Helper);
+    let called: HashSet<u64> = callers
+        .take_while(|_| needs_callers)
+        .flat_map(|(_, _, caller)| words(caller.code()).map(super::name_hash))
+        .collect();
+
+    let mut pool: HashMap<_, Vec<At>> = HashMap::new();
+    for &(at, piece, new) in found.iter().rev() {
+        let home = match new.place {
+            Place::Helper if called.contains(&new.owner_name) && new.owner != Some(at.1) => Home::New,
+            Place::Helper => Home::Dormant,
+            _ if !runs[at.0] => Home::Dormant,
+            _ if names.existed(piece, new) => Home::OldTest,
+            _ => Home::New,
+        };
+        pool.entry((&new.text, home)).or_default().push(at);
+    }
+    let mut pairs = Vec::new();
+    for (at, piece, old) in loose(pieces, |piece| &piece.old) {
+        let must_run = old.kind == Kind::Test || old.place != Place::Helper && piece.shows(Sign::Assertion, old);
+        let allowed = [(Home::New, true), (Home::OldTest, !names.remains(piece, old)), (Home::Dormant, !must_run)];
+        let mut homes = allowed.into_iter().filter(|(_, is_allowed)| *is_allowed);
+        pairs.extend(homes.find_map(|(home, _)| pool.get_mut(&(&old.text, home))?.pop()).map(|twin| (at, twin)));
+    }
+    pairs
+}
+
+/// Marks the pairs, and reports those that a new condition, `try` or uncalled function now surrounds.
+fn keep<'a>(pieces: &mut [Piece<'a>], pairs: Vec<(At, At)>, hits: &mut Vec<Hit<'a>>) {
+    for (old, new) in pairs {
+        let guards = pieces[old.0].old[old.1].guards;
+        pieces[old.0].old[old.1].is_kept = true;
+        pieces[new.0].new[new.1].is_kept = true;
+        let (piece, statement) = (&pieces[new.0], &pieces[new.0].new[new.1]);
+        // What follows the last context line is out of sight, and under the same guard.
+        let hides_more = new.1 + 1 == piece.new.len() && !statement.line.changed;
+        let matters = || hides_more || statement.kind == Kind::Test || piece.shows(Sign::Assertion, statement);
+        if statement.guards > guards && statement.place != Place::Production && matters() {
+            hits.push(piece.hit(Rule::ShortCircuit, statement));
+        }
+    }
+}
+
+fn spread_upwards(statements: &mut [Statement]) {
+    for at in (0..statements.len()).rev() {
+        let statement = &mut statements[at];
+        statement.holds_kept |= statement.is_kept;
+        if let Some(parent) = statement.parent.filter(|_| statement.holds_kept && statement.kind != Kind::Attribute) {
+            statements[parent].holds_kept = true;
+        }
+    }
+}

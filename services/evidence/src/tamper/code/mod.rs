@@ -1,0 +1,143 @@
+//! Compares test code before and after, statement by statement.
+//!
+//! A statement that is on both sides, in a place where it still runs, is kept. Only the others are judged, which is
+//! why moving, renaming and reformatting raise nothing.
+
+mod gained;
+mod lexer;
+mod lost;
+mod matching;
+mod outline;
+mod signs;
+mod statement;
+mod syntax;
+
+use lexer::Lexer;
+use outline::{Above, kind_of, name_hash, outline};
+use signs::Sign;
+use statement::{Kind, Place, Statement};
+
+use super::hunk::{Hunk, Line, Side, hunks};
+use super::paths::Language;
+use super::report::{Hit, Rule};
+use crate::diff::FileDiff;
+use crate::pattern::Pattern;
+
+/// Bounds memory. Test code beyond it is reported as not inspected.
+const MAX_STATEMENTS: usize = 1_500_000;
+
+static RUST_TESTS_ABOVE: Pattern = Pattern::new(r"^(pub )?mod \w*test|^\s+(#\[(\w+::)?test\b|use super::)");
+static RUST_TEST_SHAPE: Pattern = Pattern::new(r"^\s*(async )?fn \w+\(\)( -> [\w:]*Result<\(\).*)? \{");
+static RUST_PRODUCTION: Pattern = Pattern::new(r"\bself\b|\bfn main\b|^\s*(pub|impl)\b|\bfn \w+(<.*>)?\([^)]");
+
+/// How much of a file is test code.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    /// All of it, and the runner finds its tests.
+    Tests,
+    /// All of it, but nothing in it runs by itself.
+    Support,
+    /// Only the tests that it declares.
+    Inline,
+}
+
+/// Both sides of one hunk.
+struct Piece<'a> {
+    file: &'a FileDiff<'a>,
+    language: Language,
+    extent: Extent,
+    hunk: Hunk<'a>,
+    old: Vec<Statement<'a>>,
+    new: Vec<Statement<'a>>,
+}
+
+impl<'a> Piece<'a> {
+    fn shows(&self, sign: Sign, statement: &Statement) -> bool {
+        signs::shows(self.language, sign, statement.code())
+    }
+
+    fn hit(&self, rule: Rule, statement: &Statement<'a>) -> Hit<'a> {
+        Hit::at(rule, self.file, &self.hunk, statement.line)
+    }
+}
+
+/// The test code of a whole diff, since a test may move from one file to another.
+#[derive(Default)]
+pub struct TestCode<'a> {
+    pieces: Vec<Piece<'a>>,
+    statements: usize,
+    hits: Vec<Hit<'a>>,
+}
+
+impl<'a> TestCode<'a> {
+    pub fn add(&mut self, file: &'a FileDiff<'a>, language: Language, extent: Extent) {
+        for hunk in hunks(file) {
+            let above = above(&hunk, language, extent);
+            let within = syntax::within_at_start(language, &hunk);
+            let [old, new] = [Side::Old, Side::New].map(|side| {
+                let mut statements = Vec::new();
+                Lexer::new(language, within, MAX_STATEMENTS - self.statements, &mut statements).read(hunk.side(side));
+                self.statements += statements.len();
+                outline(&mut statements, language, above);
+                statements
+            });
+            if self.statements == MAX_STATEMENTS {
+                return self.hits.push(Hit::whole(Rule::Unreadable, file));
+            }
+            self.pieces.push(Piece { file, language, extent, hunk, old, new });
+        }
+    }
+
+    /// `runs` says whether the tests of a file are run.
+    pub fn hits(mut self, runs: impl Fn(&FileDiff) -> bool) -> Vec<Hit<'a>> {
+        if self.pieces.is_empty() {
+            return self.hits;
+        }
+        let names = matching::mark_kept(&mut self.pieces, runs, &mut self.hits);
+        for file in self.pieces.chunk_by_mut(|a, b| a.file.line == b.file.line) {
+            file.iter_mut().for_each(|piece| lost::judge(piece, &names, &mut self.hits));
+            gained::judge(file, &mut self.hits);
+        }
+        self.hits
+    }
+}
+
+fn above(hunk: &Hunk, language: Language, extent: Extent) -> Above {
+    let mut heading = Vec::new();
+    let line = Line { text: hunk.heading, ..Line::default() };
+    Lexer::new(language, lexer::Within::Code, 1, &mut heading).read([line].into_iter());
+    // Where tests are known by an attribute, the heading cannot tell them from helpers.
+    let names_tests = matches!(language, Language::Python | Language::Go | Language::Ruby);
+    let is_helper = |heading: &Statement| {
+        names_tests
+            && !heading.code().starts_with("class ")
+            && kind_of(language, heading.code(), false) == Kind::Function
+    };
+    let place = match heading.first() {
+        _ if hunk.starts_file => Place::Top,
+        Some(heading) if is_helper(heading) => Place::Helper,
+        _ => Place::Unknown,
+    };
+    Above {
+        place,
+        owner_name: name_hash(hunk.body.as_ptr()),
+        in_tests: language == Language::Rust && !hunk.starts_file && begins_in_rust_tests(hunk),
+        all_tests: extent != Extent::Inline,
+    }
+}
+
+/// Whether a hunk of a Rust source file begins among tests whose `mod` line or attribute it does not show.
+fn begins_in_rust_tests(hunk: &Hunk) -> bool {
+    let is_top_level =
+        |line: &Line| !line.text.is_empty() && line.indent() == 0 && !RUST_TEST_SHAPE.is_match(line.text);
+    let lines = || hunk.side(Side::Old).take_while(|line| !is_top_level(line));
+    let texts = || lines().map(|line| line.text).chain([hunk.heading]);
+    if texts().any(|text| RUST_TESTS_ABOVE.is_match(text)) {
+        return true;
+    }
+    let has_test_shape = texts().any(|text| RUST_TEST_SHAPE.is_match(text));
+    let asserts = |line: Line| line.text.trim_start().starts_with("assert") && (has_test_shape || line.indent() >= 8);
+    (has_test_shape || hunk.heading.is_empty())
+        && lines().any(asserts)
+        && !texts().any(|text| RUST_PRODUCTION.is_match(text))
+}

@@ -1,0 +1,168 @@
+//! A statement of test code, and what has been learnt about it.
+
+use crate::tamper::hunk::Line;
+
+/// Ends each string in a statement's text.
+pub const STRING_END: char = '\x1f';
+const OPENING_BYTES: usize = 200;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Plain,
+    /// A decorator, annotation or attribute.
+    Attribute,
+    Test,
+    /// A class, module or group of tests.
+    Suite,
+    Function,
+    Closure,
+    /// What it holds may not run, or may fail unnoticed.
+    Guard,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// Outside any function.
+    #[default]
+    Top,
+    Test,
+    Helper,
+    /// In something that begins above the hunk.
+    Unknown,
+    /// In a source file, outside its tests.
+    Production,
+}
+
+/// Indices are into the same side of the same hunk.
+#[derive(Debug, Default)]
+pub struct Statement<'a> {
+    /// The code without optional spaces and with each string as `""`, followed by the strings.
+    pub text: String,
+    code_bytes: usize,
+    pub line: Line<'a>,
+    pub indent: usize,
+    /// By braces or by indentation. Only its order means something.
+    pub depth: i32,
+    /// Begins like a docstring.
+    pub is_prose: bool,
+
+    pub kind: Kind,
+    pub place: Place,
+    /// The block that holds it. For an attribute, what it is put on.
+    pub parent: Option<usize>,
+    /// The test or function that it belongs to, which may be itself.
+    pub owner: Option<usize>,
+    /// Stands for the owner's name.
+    pub owner_name: u64,
+    /// The nearest test, function or closure around it.
+    pub function: Option<usize>,
+    /// How many guards and inner functions stand between it and the runner.
+    pub guards: u32,
+
+    /// It is on both sides, here or elsewhere.
+    pub is_kept: bool,
+    /// It or something inside it is kept.
+    pub holds_kept: bool,
+    /// It is new, and took the place of an old one.
+    pub has_predecessor: bool,
+}
+
+pub fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
+}
+
+pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    text.split(|c: char| c.is_ascii() && !is_word(c as u8)).filter(|word| !word.is_empty())
+}
+
+impl Statement<'_> {
+    pub fn with_text(mut self, code: &[u8], strings: &[u8], keeps_spaces: bool) -> Self {
+        let mut text = Vec::with_capacity(code.len() + strings.len());
+        let mut after_space = false;
+        for &byte in code {
+            if byte != b' ' {
+                if after_space && text.last().is_some_and(|&last| keeps_spaces || is_word(last) && is_word(byte)) {
+                    text.push(b' ');
+                }
+                text.push(byte);
+            }
+            after_space = byte == b' ';
+        }
+        let code_bytes = text.len();
+        text.extend(strings);
+        self.text = String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        self.code_bytes = self.text.floor_char_boundary(code_bytes);
+        self
+    }
+
+    pub fn code(&self) -> &str {
+        &self.text[..self.code_bytes]
+    }
+
+    /// The start of the code, for what is asked once for every statement inside this one.
+    pub fn opening(&self) -> &str {
+        &self.text[..self.text.floor_char_boundary(self.code_bytes.min(OPENING_BYTES))]
+    }
+
+    pub fn strings(&self) -> impl Iterator<Item = &str> {
+        self.text[self.code_bytes..].split_terminator(STRING_END)
+    }
+
+    /// The name that a declaration gives, or the title of a test such as `it("adds", ...)`.
+    pub fn name(&self) -> &str {
+        let code = self.code();
+        if code.starts_with("TEST") && self.strings().next().is_none() {
+            return code;
+        }
+        let code = code.strip_prefix("func(").and_then(|method| Some(method.split_once(')')?.1)).unwrap_or(code);
+        let declared = words(code.split(['(', '"']).next().unwrap_or(code)).next_back().unwrap_or_default();
+        let has_title = !["def ", "async def ", "function ", "@Test("].iter().any(|start| code.starts_with(start));
+        let title = if code.contains(".each") { self.strings().last() } else { self.strings().next() };
+        title.filter(|_| has_title).unwrap_or(declared)
+    }
+
+    /// The variable or field that it assigns to.
+    pub fn assigned(&self) -> Option<&str> {
+        let code = self.code();
+        let (target, rest) = code.split_at(code.find(['=', '(', '{', '"'])?);
+        let assigns = rest.starts_with('=') && !rest.starts_with("==") && !rest.starts_with("=>");
+        let target = target.split([':', ',', '[']).next().filter(|_| assigns && !target.ends_with(['!', '<', '>']))?;
+        words(target).next_back()
+    }
+
+    /// Its numbers and truth values, then its strings.
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        let is_literal =
+            |word: &&str| word.as_bytes()[0].is_ascii_digit() || matches!(*word, "true" | "false" | "True" | "False");
+        words(self.code()).filter(is_literal).chain(self.strings())
+    }
+
+    /// Its arguments and the rows of its outermost lists, each with its strings.
+    pub fn elements(&self) -> Vec<(&str, Vec<&str>)> {
+        let (code, mut strings) = (self.code(), self.strings());
+        let mut elements = Vec::new();
+        // Brackets open since the outermost list began, that one included.
+        let (mut start, mut depth) = (0, 0_usize);
+        for (at, byte) in code.bytes().chain([b',']).enumerate() {
+            let is_call = || byte == b'(' && code[..at].bytes().next_back().is_some_and(is_word);
+            let cuts = match byte {
+                b'(' | b'[' | b'{' => {
+                    depth += usize::from(depth > 0 || !is_call());
+                    depth <= 1
+                }
+                b')' | b']' | b'}' => {
+                    depth = depth.saturating_sub(1);
+                    depth == 0
+                }
+                _ => byte == b',' && (depth <= 1 || at == code.len()),
+            };
+            if cuts {
+                let element = &code[std::mem::replace(&mut start, at + 1)..at];
+                elements.push((element, strings.by_ref().take(element.matches("\"\"").count()).collect()));
+            }
+        }
+        elements.retain(|(element, _)| !element.is_empty());
+        elements
+    }
+}

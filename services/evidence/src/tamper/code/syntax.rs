@@ -1,0 +1,154 @@
+//! The little that the lexer must know of each language.
+
+use super::lexer::Within;
+use super::statement::is_word;
+use crate::tamper::hunk::{Hunk, Side};
+use crate::tamper::paths::Language::{self, *};
+
+#[derive(Clone, Copy)]
+pub struct Quote {
+    pub end: &'static str,
+    pub spans_lines: bool,
+    pub has_escapes: bool,
+}
+
+const fn one_line(end: &'static str) -> Quote {
+    Quote { end, spans_lines: false, has_escapes: true }
+}
+
+const fn many_lines(end: &'static str, has_escapes: bool) -> Quote {
+    Quote { end, spans_lines: true, has_escapes }
+}
+
+pub fn has_braces(language: Language) -> bool {
+    !matches!(language, Python | Ruby | Shell)
+}
+
+pub fn is_directive(language: Language, line: &[u8]) -> bool {
+    match language {
+        C | CSharp => line.starts_with(b"#"),
+        Go => line.starts_with(b"//go:build") || line.starts_with(b"// +build") || line.starts_with(b"// Output:"),
+        _ => false,
+    }
+}
+
+pub fn is_line_comment(language: Language, rest: &[u8], after_space: bool) -> bool {
+    match language {
+        Python | Ruby => rest[0] == b'#',
+        Shell => rest[0] == b'#' && after_space,
+        _ => rest.starts_with(b"//"),
+    }
+}
+
+pub fn block_comment_end(language: Language, rest: &[u8], at_line_start: bool) -> Option<&'static str> {
+    match language {
+        Ruby if at_line_start && rest.starts_with(b"=begin") => Some("=end"),
+        _ if has_braces(language) && rest.starts_with(b"/*") => Some("*/"),
+        _ => None,
+    }
+}
+
+/// The length of the quote that `rest` starts with, and how the string ends.
+pub fn quote(language: Language, before: &[u8], rest: &[u8]) -> Option<(usize, Quote)> {
+    Some(match (language, rest) {
+        (Python | Java | Kotlin | CSharp, [b'"', b'"', b'"', ..]) => (3, many_lines("\"\"\"", true)),
+        (Python, [b'\'', b'\'', b'\'', ..]) => (3, many_lines("'''", true)),
+        (Rust, [b'#', b'"', ..]) => (2, many_lines("\"#", false)),
+        (JavaScript | Go | Kotlin, [b'`', ..]) => (1, many_lines("`", language == JavaScript)),
+        (_, [b'"', ..]) => (1, one_line("\"")),
+        // Any other apostrophe in Rust begins a lifetime.
+        (Rust, [b'\'', b'\\', ..] | [b'\'', _, b'\'', ..]) => (1, one_line("'")),
+        (Rust, _) => return None,
+        (_, [b'\'', ..]) => (1, one_line("'")),
+        (JavaScript | Ruby, [b'/', ..]) if before.last().is_some_and(|last| b"(,=~".contains(last)) => {
+            (1, one_line("/"))
+        }
+        _ => return None,
+    })
+}
+
+fn last_word(code: &[u8]) -> &[u8] {
+    &code[code.len() - code.iter().rev().take(16).take_while(|&&byte| is_word(byte)).count()..]
+}
+
+fn first_word(code: &[u8]) -> &[u8] {
+    &code[..code.iter().take(16).take_while(|&&byte| is_word(byte)).count()]
+}
+
+pub fn starts_python_block(code: &[u8]) -> bool {
+    let keywords = "if elif else for while try except finally with def class async";
+    keywords.split(' ').any(|keyword| keyword.as_bytes() == first_word(code))
+}
+
+/// Whether a `(` after this code only groups, rather than calls.
+pub fn opens_group(language: Language, before: &[u8]) -> bool {
+    match (language, last_word(before)) {
+        (Ruby, _) | (Python, b"assert" | b"not" | b"and" | b"or" | b"in" | b"is" | b"if") => true,
+        (_, b"return" | b"async" | b"await") => true,
+        (_, b"") => before.last().is_none_or(|last| !b")]>!\"".contains(last)) || before.ends_with(b"=>"),
+        _ => false,
+    }
+}
+
+/// Whether a `{` after this code opens statements, rather than data.
+pub fn opens_block(language: Language, code: &[u8], in_list: bool) -> bool {
+    let before = code.trim_ascii_end();
+    let Some(last) = before.last().filter(|_| has_braces(language)) else { return false };
+    let is_initializer = matches!(first_word(before), b"let" | b"var" | b"const" | b"auto" | b"import" | b"export");
+    match (language, last) {
+        (Kotlin, _) => true,
+        (Go, b',' | b':' | b'{') => false,
+        (Go, _) => code.ends_with(b" ") && last_word(before) != b"struct" || *last == b')',
+        (_, b')' | b'|') => true,
+        _ if before.ends_with(b"=>") || before.ends_with(b"->") => true,
+        _ if matches!(last_word(before), b"move" | b"async") => true,
+        _ if in_list || last_word(before) == b"return" => false,
+        (_, b'=' | b',' | b':' | b']') => false,
+        _ => !is_initializer || before.starts_with(b"export ") && last_word(before) != b"export",
+    }
+}
+
+/// Whether a statement goes on past a line break, outside brackets.
+pub fn carries_on(language: Language, before: &[u8], next: &[u8]) -> bool {
+    let ends = |endings: &[&str]| endings.iter().any(|ending| before.ends_with(ending.as_bytes()));
+    let starts = |starts: &[&str]| starts.iter().any(|start| next.starts_with(start.as_bytes()));
+    match language {
+        Python => false,
+        Shell => ends(&["&&", "|"]),
+        Ruby => ends(&[",", ".", "&&", "||", "="]) || starts(&[".", "&."]),
+        _ if before.ends_with(b",") => false,
+        _ => {
+            let is_braceless_if = first_word(before) == b"if" && before.ends_with(b")") && language != Go;
+            is_braceless_if
+                || ends(&["=", "&&", "||", "=>", "->", "?", "."])
+                || before.ends_with(b"+") && !before.ends_with(b"++")
+                || !is_word(next[0]) && starts(&[".", "&&", "||", "?", ": ", "+ ", "==", "!=", "=>", "{"])
+        }
+    }
+}
+
+/// Guesses whether a hunk begins inside a comment or a long string, from the first delimiter in it.
+pub fn within_at_start(language: Language, hunk: &Hunk) -> Within {
+    let lines = || hunk.side(Side::Old).map(|line| line.text.trim());
+    if hunk.starts_file {
+        return Within::Code;
+    } else if has_braces(language) && lines().next().is_some_and(|line| line == "*" || line.starts_with("* ")) {
+        return Within::Comment("*/");
+    }
+    let end = match language {
+        Python | Java | Kotlin | CSharp => "\"\"\"",
+        JavaScript | Go => "`",
+        _ => return Within::Code,
+    };
+    let mut previous = ":";
+    for line in lines() {
+        if let Some((before, after)) = line.split_once(end) {
+            let lead = if before.is_empty() { previous } else { before.trim_end_matches(['r', 'f', 'b', ' ']) };
+            let opens = lead.is_empty() || lead.ends_with([':', '=', '(', ',', '[']) || line.contains("//");
+            let closes = after.is_empty() && !opens || after.starts_with([')', ',', ';']) && !after.contains(end);
+            return if closes { Within::String(many_lines(end, true)) } else { Within::Code };
+        }
+        previous = if line.is_empty() { previous } else { line };
+    }
+    Within::Code
+}

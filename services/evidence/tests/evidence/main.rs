@@ -1,0 +1,5 @@
+mod cases;
+mod digest;
+mod mutations;
+mod request;
+mod support;
