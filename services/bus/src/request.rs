@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Message, Request, RequestErrorKind};
+use async_nats::{HeaderMap, Message, Request, RequestErrorKind, Subject};
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use goalpost_schemas::internal::{Envelope, Reply};
@@ -46,15 +46,25 @@ impl Bus {
         self.is_connected() && self.client().send_request(subject, request).await.is_ok_and(|m| decode(&m).is_ok())
     }
 
+    /// Publishes a message that may be lost. It is dropped while NATS is out of reach, so that the caller never waits.
+    pub async fn tell(&self, subject: Subject, payload: Vec<u8>, trace: Option<&str>) {
+        let sent = match trace {
+            _ if !self.is_connected() => return,
+            Some(trace) => self.client().publish_with_headers(subject, headers(trace), payload.into()).await,
+            None => self.client().publish(subject, payload.into()).await,
+        };
+        if let Err(error) = sent {
+            tracing::warn!(%error, "a message was not sent");
+        }
+    }
+
     async fn attempt(&self, shard: u8, payload: Bytes, trace: Option<&str>) -> Result<Reply, Problem> {
         if !self.is_connected() {
             return Err(Problem::unavailable("NATS is out of reach"));
         }
         let mut request = Request::new().payload(payload).timeout(Some(ATTEMPT_TIMEOUT));
         if let Some(trace) = trace {
-            let mut headers = HeaderMap::new();
-            headers.insert(TRACEPARENT, trace);
-            request = request.headers(headers);
+            request = request.headers(headers(trace));
         }
         match self.client().send_request(subjects::inputs(shard), request).await {
             Ok(message) => decode(&message),
@@ -65,6 +75,12 @@ impl Bus {
             Err(error) => Err(Problem::unavailable(error.to_string())),
         }
     }
+}
+
+fn headers(trace: &str) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(TRACEPARENT, trace);
+    headers
 }
 
 fn decode(message: &Message) -> Result<Reply, Problem> {

@@ -1,1 +1,54 @@
 //! Partition workers: the only writers of a session.
+//!
+//! A driver runs a few lanes. A lane leases partitions, takes whatever inputs have arrived for them, decides in memory,
+//! commits once, and only then answers.
+
+mod announce;
+mod batch;
+mod cache;
+mod draft;
+mod inbox;
+mod lane;
+mod metrics;
+mod replay;
+mod request;
+mod timers;
+
+use goalpost_bus::Bus;
+use goalpost_store::Store;
+pub use replay::{Difference, Replayed, replay};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "driver")]
+pub struct Config {
+    /// Batches that a driver commits side by side; one for every four cores unless set
+    #[arg(long, env = "GOALPOST_DRIVER_LANES", value_parser = clap::value_parser!(u16).range(1..=64))]
+    pub driver_lanes: Option<u16>,
+    /// The memory that a driver keeps sessions in, in MiB
+    #[arg(long, env = "GOALPOST_DRIVER_CACHE_MIB", default_value_t = 128)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub driver_cache_mib: u32,
+    /// The name under which a driver's partitions are listed; its host and process id unless set
+    #[arg(long, env = "GOALPOST_DRIVER_NAME")]
+    pub driver_name: Option<String>,
+}
+
+/// Drives sessions until `stop`, then hands the partitions over.
+pub async fn run(config: Config, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
+    // Fewer lanes make larger batches, and larger batches cost Postgres less.
+    let by_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 4).clamp(1, 8);
+    let lanes = config.driver_lanes.map_or_else(by_cores, usize::from);
+    let cache_bytes = ((config.driver_cache_mib as usize) << 20) / lanes;
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "driver".to_owned());
+    let name = config.driver_name.unwrap_or_else(|| format!("{host}:{}", std::process::id()));
+    let mut running = JoinSet::new();
+    for _ in 0..lanes {
+        running.spawn(lane::run(name.clone(), cache_bytes, store.clone(), bus.clone(), stop.clone()));
+    }
+    while let Some(ended) = running.join_next().await {
+        ended??;
+    }
+    Ok(())
+}

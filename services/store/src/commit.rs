@@ -31,7 +31,8 @@ impl Listing {
         let goal = session.summary();
         let search = goal.map(|goal| {
             let objective = &goal.objective[..goal.objective.floor_char_boundary(SEARCHED_BYTES)];
-            one_line(&[session.id().as_str(), goal.name.unwrap_or_default(), objective].join(" "), usize::MAX).to_lowercase()
+            one_line(&[session.id().as_str(), goal.name.unwrap_or_default(), objective].join(" "), usize::MAX)
+                .to_lowercase()
         });
         Self {
             phase: goal.map(|goal| goal.phase),

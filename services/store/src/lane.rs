@@ -61,13 +61,18 @@ pub enum Loaded {
 impl Lease {
     /// Deposes this lane's earlier token first. That waits for any commit of it that is in flight, or makes it fail,
     /// so whatever is read afterwards is final. With `takes_all`, the other lanes give up their partitions.
-    pub async fn join(store: &Store, driver: &str, token: Uuid, earlier: &[Uuid], takes_all: bool) -> Result<Self> {
+    pub async fn join(store: &Store, driver: &str, earlier: &[Uuid], takes_all: bool) -> Result<Self> {
+        let token = Uuid::new_v4();
         let lease = Self { client: Client::take(store.client().await?), token, batch: 0, first_shard: 0 };
         tokio::time::timeout(CALL_TIMEOUT, lease.client.batch_execute(PLANNER)).await??;
         lease.depose(earlier).await?;
         let join = "INSERT INTO lanes VALUES ($1, $2, $3, 0, now() + $4::bigint * interval '1 ms')";
         lease.call(join, &[&token, &driver, &takes_all, &TERM_MS]).await?;
         Ok(lease)
+    }
+
+    pub fn token(&self) -> Uuid {
+        self.token
     }
 
     pub async fn leave(self) -> Result<()> {
@@ -96,6 +101,9 @@ impl Lease {
 
     /// One answer for each session, in order. A new session needs its tenant.
     pub async fn load(&self, sessions: &[(SessionKey, Option<&TenantId>)]) -> Result<Vec<Loaded>> {
+        if sessions.is_empty() {
+            return Ok(Vec::new());
+        }
         let query = "
             SELECT format, state, wake_at, recent_ids,
                    CASE WHEN state IS NOT NULL THEN (SELECT string_agg(ids, '') FROM seen WHERE key = wanted.key) END,
@@ -108,6 +116,7 @@ impl Lease {
             Some(_) => Loaded::Found(read_session(row).map(|session| {
                 let wake_at = row.get::<_, Option<i64>>(2).map(|at| at as u64);
                 Box::new(StoredSession {
+                    state_bytes: row.get::<_, &str>(1).len(),
                     session,
                     wake_at,
                     recent_ids: hashes(row.get(3)),
@@ -122,6 +131,9 @@ impl Lease {
 
     /// The first replies to those of these requests that were made before.
     pub async fn kept_replies(&self, requests: &[(SessionKey, Hash)]) -> Result<Vec<((SessionKey, Hash), Vec<u8>)>> {
+        if requests.is_empty() {
+            return Ok(Vec::new());
+        }
         let query = "SELECT key, request, reply FROM unnest($1::uuid[], $2::uuid[]) AS wanted (key, request)
                      JOIN replies USING (key, request)";
         let keys: Vec<Uuid> = requests.iter().map(|(key, _)| key_uuid(*key)).collect();

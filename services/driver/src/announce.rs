@@ -1,0 +1,82 @@
+//! What leaves a lane after its commit: jobs, commands and replies. Any of it may be lost, at the cost of time.
+
+use goalpost_bus::async_nats::Subject;
+use goalpost_bus::{Bus, subjects};
+use goalpost_schemas::internal::{JobNews, Reply};
+use goalpost_schemas::{Problem, SessionCommands, SessionKey};
+use goalpost_store::EvidenceBody;
+
+use crate::batch::{Batch, encode};
+use crate::draft::Draft;
+use crate::request::Request;
+
+const JOBS_MESSAGE_BYTES: usize = 256 * 1024;
+
+pub async fn announce(bus: &Bus, batch: &mut Batch, requests: &[Request]) {
+    // Jobs go first, since they have the longest way ahead.
+    let mut jobs = Vec::new();
+    for news in batch.drafts.values_mut().filter_map(job_news) {
+        jobs.push(if jobs.is_empty() { b'[' } else { b',' });
+        serde_json::to_writer(&mut jobs, &news).expect("a job is plain data");
+        if jobs.len() > JOBS_MESSAGE_BYTES {
+            publish_jobs(bus, std::mem::take(&mut jobs)).await;
+        }
+    }
+    if !jobs.is_empty() {
+        publish_jobs(bus, jobs).await;
+    }
+    for (key, draft) in &batch.drafts {
+        publish_commands(bus, *key, draft).await;
+    }
+    for (request, reply) in requests.iter().zip(batch.replies.drain(..)) {
+        // The gateway reads a goal that does not fit a message from its row.
+        let reply = if reply.len() > bus.client().max_payload() { encode(&Reply::Done) } else { reply };
+        respond(bus, request.reply_to.clone(), reply).await;
+    }
+}
+
+pub async fn refuse(bus: &Bus, reply_to: Option<Subject>, problem: Problem) {
+    respond(bus, reply_to, encode(&Reply::Problem(problem))).await;
+}
+
+pub async fn respond(bus: &Bus, reply_to: Option<Subject>, reply: Vec<u8>) {
+    if let Some(subject) = reply_to {
+        bus.tell(subject, reply, None).await;
+    }
+}
+
+fn job_news(draft: &mut Draft) -> Option<JobNews> {
+    let session = &draft.cached.session;
+    if session.job_id() == draft.job_before {
+        return None;
+    }
+    let Some(mut job) = session.job() else {
+        let (tenant, id) = (session.tenant().clone(), draft.job_before.take()?);
+        // The verifier needs no word of a job that its own verdict ended.
+        let was_dropped = draft.purged || draft.entries.iter().any(|entry| entry.fact == goalpost_core::Fact::Dropped);
+        return was_dropped.then(|| JobNews::Withdrawn { tenant, session: session.id().clone(), id });
+    };
+    job.trace = draft.trace.clone();
+    job.turn = draft.evidence.drain(..).find_map(|(seq, _, body)| match body {
+        EvidenceBody::Json(turn) if seq == job.brief.turn => Some(turn),
+        _ => None,
+    });
+    Some(JobNews::Asked(job))
+}
+
+async fn publish_jobs(bus: &Bus, mut array: Vec<u8>) {
+    array.push(b']');
+    bus.tell(Subject::from_static(subjects::JOBS), array, None).await;
+}
+
+async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
+    let (session, previous) = (draft.session(), draft.command_seq_before);
+    if session.command_seq() > previous {
+        let (tenant, commands) = (session.tenant().clone(), session.commands(previous));
+        let subject = subjects::commands(&tenant, key).into();
+        let mut json = Vec::with_capacity(2048);
+        let message = SessionCommands { tenant, session: session.id().clone(), previous, commands };
+        serde_json::to_writer(&mut json, &message).expect("commands are plain data");
+        bus.tell(subject, json, draft.trace.as_deref().filter(|trace| goalpost_telemetry::is_sampled(trace))).await;
+    }
+}

@@ -1,0 +1,211 @@
+//! A lane's life: join, take batches between renewals of the lease, and start over after any doubt.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures::{FutureExt, StreamExt};
+use goalpost_bus::async_nats::Subject;
+use goalpost_bus::subjects::{self, Kind};
+use goalpost_bus::{Bus, Message, Subscriber};
+use goalpost_schemas::internal::Reply;
+use goalpost_schemas::{Problem, now};
+use goalpost_store::{Holdings, Lease, Store};
+use tokio::time::MissedTickBehavior;
+use tokio_util::sync::CancellationToken;
+
+use crate::announce::{announce, refuse, respond};
+use crate::batch::{Batch, encode, set_aside};
+use crate::cache::Cache;
+use crate::inbox::Inbox;
+use crate::metrics::METRICS;
+use crate::request::{Request, Work, reply_subject};
+use crate::timers::Timers;
+
+const RENEW_EVERY: Duration = Duration::from_secs(1);
+const REJOIN_AFTER: Duration = Duration::from_millis(250);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_BATCH_INPUTS: usize = 512;
+const MAX_BATCH_BYTES: usize = 4 << 20;
+
+pub async fn run(name: String, cache_bytes: usize, store: Store, bus: Bus, stop: CancellationToken) -> Result<()> {
+    let mut inbox = Inbox::new(bus.clone());
+    let mut rebalances = bus.client().subscribe(subjects::REBALANCE).await?;
+    // A join that fails may still have left a row, but one that holds no partition and soon expires.
+    let mut earlier = Vec::new();
+    let mut last_error = String::new();
+    while !stop.is_cancelled() {
+        let joining = async {
+            ensure!(bus.is_connected(), "NATS is out of reach");
+            Ok(Lease::join(&store, &name, &earlier, false).await?)
+        };
+        let ended = match stop.run_until_cancelled(joining).await {
+            None => break,
+            Some(Err(error)) => Err(error),
+            Some(Ok(lease)) => {
+                earlier = vec![lease.token()];
+                last_error.clear();
+                let (cache, holdings) = (Cache::new(cache_bytes), Holdings::default());
+                let (bus, inbox, timers) = (&bus, &mut inbox, Timers::default());
+                Lane { bus, lease, cache, holdings, inbox, timers, behind_since: None }
+                    .serve(&mut rebalances, &stop)
+                    .await
+            }
+        };
+        if let Err(error) = ended {
+            if std::mem::replace(&mut last_error, error.to_string()) != last_error {
+                tracing::warn!(%error, "a lane holds no partitions, and will join again");
+            }
+            stop.run_until_cancelled(tokio::time::sleep(REJOIN_AFTER)).await;
+        }
+    }
+    inbox.close().await;
+    Ok(())
+}
+
+struct Lane<'a> {
+    bus: &'a Bus,
+    lease: Lease,
+    holdings: Holdings,
+    cache: Cache,
+    timers: Timers,
+    inbox: &'a mut Inbox,
+    /// Since when every batch has been full.
+    behind_since: Option<Instant>,
+}
+
+impl Lane<'_> {
+    /// The cache ends with the lease: the lane never guesses whether a commit happened.
+    async fn serve(mut self, rebalances: &mut Subscriber, stop: &CancellationToken) -> Result<()> {
+        let ended = self.take_batches(rebalances, stop).await;
+        let released = self.hold(Holdings::default()).await;
+        METRICS.lanes_lost.inc_by(ended.is_err().into());
+        if let Ok(Ok(())) = tokio::time::timeout(LEAVE_TIMEOUT, self.lease.leave()).await {
+            call_for_rebalance(self.bus).await;
+        }
+        ended.and(released)
+    }
+
+    async fn take_batches(&mut self, rebalances: &mut Subscriber, stop: &CancellationToken) -> Result<()> {
+        call_for_rebalance(self.bus).await;
+        let mut renewals = tokio::time::interval(RENEW_EVERY);
+        renewals.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => return Ok(()),
+                _ = renewals.tick() => self.renew().await?,
+                received = self.inbox.next() => self.take_batch(Some(received)).await?,
+                () = self.timers.first_is_due() => self.take_batch(None).await?,
+                Some(_) = rebalances.next() => {
+                    while let Some(Some(_)) = rebalances.next().now_or_never() {}
+                    self.renew().await?;
+                }
+            }
+            if self.timers.needs_read() {
+                self.timers.read(&self.lease, &self.holdings.shards).await?;
+            }
+        }
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        ensure!(self.bus.is_connected(), "NATS is out of reach");
+        let holdings = self.lease.renew().await?;
+        let gave_up = holdings.partitions.len() < self.holdings.partitions.len();
+        self.hold(holdings).await?;
+        if gave_up {
+            call_for_rebalance(self.bus).await;
+        }
+        Ok(self.timers.read(&self.lease, &self.holdings.shards).await?)
+    }
+
+    async fn hold(&mut self, holdings: Holdings) -> Result<()> {
+        if holdings.shards != self.holdings.shards {
+            tracing::info!(partitions = holdings.partitions.len(), "a lane's share changed");
+            METRICS.move_partitions(&self.holdings.partitions, &holdings.partitions);
+            self.cache.keep_shards(&holdings.shards);
+            self.inbox.listen_to(&holdings.shards).await?;
+        }
+        self.holdings = holdings;
+        Ok(())
+    }
+
+    /// Takes whatever has arrived. Nothing lingers, so one session sees low latency and many share one commit.
+    async fn take_batch(&mut self, first: Option<(u8, Message)>) -> Result<()> {
+        let (mut requests, mut pings, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let now = now();
+        let due = std::iter::from_fn(|| self.timers.pop_due(now)).take(MAX_BATCH_INPUTS / 2);
+        requests.extend(due.map(|key| Request::own(key, Work::Wake)));
+        let mut received = first;
+        while let Some((shard, message)) = received.take() {
+            bytes += message.length;
+            if subjects::kind(&message.subject) == Kind::Ping {
+                pings.push(reply_subject(&message));
+            } else {
+                match Request::decode(shard, &message) {
+                    Ok(request) => requests.push(request),
+                    Err(problem) => refuse(self.bus, reply_subject(&message), problem).await,
+                }
+            }
+            if requests.len() < MAX_BATCH_INPUTS && bytes < MAX_BATCH_BYTES {
+                received = tokio::task::unconstrained(self.inbox.next()).now_or_never();
+            }
+        }
+        let is_full = requests.len() >= MAX_BATCH_INPUTS || bytes >= MAX_BATCH_BYTES;
+        self.behind_since = is_full.then(|| self.behind_since.unwrap_or_else(Instant::now));
+        METRICS.lag_seconds.observe(self.behind_since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
+        if requests.is_empty() && pings.is_empty() {
+            return Ok(());
+        }
+        self.commit(&requests).await?;
+        for ping in pings {
+            respond(self.bus, ping, encode(&Reply::Done)).await;
+        }
+        Ok(())
+    }
+
+    /// If Postgres refuses the data, each input runs alone, and only one that fails again is set aside.
+    async fn commit(&mut self, requests: &[Request]) -> Result<()> {
+        let mut outcome = self.try_commit(requests).await;
+        if outcome.as_ref().is_err_and(|error| error.is_bad_data()) {
+            outcome = self.commit_each(requests).await;
+        }
+        if outcome.is_err() {
+            for request in requests {
+                let problem = Problem::unavailable("the commit was not confirmed; send the request again");
+                refuse(self.bus, request.reply_to.clone(), problem).await;
+            }
+        }
+        Ok(outcome?)
+    }
+
+    async fn commit_each(&mut self, requests: &[Request]) -> goalpost_store::Result<()> {
+        for request in requests {
+            match self.try_commit(std::slice::from_ref(request)).await {
+                Err(error) if error.is_bad_data() => {
+                    tracing::error!(session = %request.key, %error, "an input is set aside");
+                    let disarmed = self.try_commit(&[Request::own(request.key, Work::Broken)]).await;
+                    disarmed.or_else(|error| if error.is_bad_data() { Ok(()) } else { Err(error) })?;
+                    refuse(self.bus, request.reply_to.clone(), set_aside()).await;
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn try_commit(&mut self, requests: &[Request]) -> goalpost_store::Result<()> {
+        let mut batch = Batch::run(&mut self.lease, &mut self.cache, &self.holdings.outages, requests).await?;
+        announce(self.bus, &mut batch, requests).await;
+        for (key, draft) in batch.drafts {
+            // A session with no row is not cached, so that its tenant is looked up again.
+            let Some(listing) = &draft.cached.listing else { continue };
+            listing.wake_at.into_iter().for_each(|at| self.timers.set(key, at, batch.now));
+            self.cache.put(key, draft.cached);
+        }
+        Ok(())
+    }
+}
+
+async fn call_for_rebalance(bus: &Bus) {
+    bus.tell(Subject::from_static(subjects::REBALANCE), Vec::new(), None).await;
+}

@@ -1,0 +1,87 @@
+//! A message, decoded into the work that it asks for.
+
+use goalpost_bus::async_nats::Subject;
+use goalpost_bus::subjects::{self, Kind};
+use goalpost_bus::{Message, traceparent_of};
+use goalpost_schemas::internal::{Envelope, Input, TurnEvidence};
+use goalpost_schemas::{EventBatch, EventKind, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionKey, admit, json};
+use tracing::Span;
+
+pub struct Request {
+    pub key: SessionKey,
+    pub work: Work,
+    pub reply_to: Option<Subject>,
+    /// Ends with the reply.
+    pub span: Span,
+}
+
+pub enum Work {
+    Sent {
+        envelope: Box<Envelope>,
+        /// The evidence taken out of successful turns, by the event's index.
+        turns: Vec<(usize, TurnEvidence)>,
+    },
+    Wake,
+    /// An input of this session could not be applied.
+    Broken,
+}
+
+impl Request {
+    pub fn own(key: SessionKey, work: Work) -> Self {
+        Self { key, work, reply_to: None, span: Span::none() }
+    }
+
+    pub fn decode(shard: u8, message: &Message) -> Result<Self, Problem> {
+        let mut envelope = match subjects::kind(&message.subject) {
+            Kind::Events => from_host(&message.payload)?,
+            _ => json::parse(&message.payload)?,
+        };
+        let key = SessionKey::of(&envelope.tenant, &envelope.session);
+        if key.shard() != shard {
+            let detail = format!("this session's events go to {}", subjects::events(key.shard()));
+            return Err(Problem::new(400, "wrong_subject", detail));
+        }
+        let span = goalpost_telemetry::span!(
+            traceparent_of(message),
+            "process goalpost.v1.inputs.{shard}",
+            otel.kind = "consumer",
+            messaging.system = "nats",
+            messaging.operation.name = "process",
+            messaging.operation.type = "process",
+            messaging.destination.name = %message.subject,
+            messaging.destination.partition.id = %format_args!("{shard:02x}"),
+            goalpost.tenant = %envelope.tenant,
+            goalpost.session.key = %key,
+        );
+        let turns = take_turns(&mut envelope.input);
+        Ok(Self { key, work: Work::Sent { envelope, turns }, reply_to: reply_subject(message), span })
+    }
+
+    pub fn envelope(&self) -> Option<&Envelope> {
+        if let Work::Sent { envelope, .. } = &self.work { Some(envelope) } else { None }
+    }
+}
+
+/// NATS does not check a reply subject against the sender's permissions, so ours are never replied to.
+pub fn reply_subject(message: &Message) -> Option<Subject> {
+    message.reply.clone().filter(|subject| !subject.starts_with("goalpost.v1."))
+}
+
+fn from_host(payload: &[u8]) -> Result<Box<Envelope>, Problem> {
+    let EventBatch { tenant, session, mut events, after } = json::parse(payload)?;
+    admit(&mut events)?;
+    if events.iter().map(|event| event.evidence_bytes()).sum::<usize>() > MAX_INLINE_EVIDENCE_BYTES {
+        let detail = format!("on NATS a message holds at most {MAX_INLINE_EVIDENCE_BYTES} bytes of evidence; use HTTP");
+        return Err(Problem::too_large(detail));
+    }
+    Ok(Box::new(Envelope::new(tenant, session, Input::Events { events, stored: Vec::new(), after })))
+}
+
+fn take_turns(input: &mut Input) -> Vec<(usize, TurnEvidence)> {
+    let Input::Events { events, .. } = input else { return Vec::new() };
+    let take = |(index, event): (usize, &mut goalpost_schemas::Event)| {
+        let EventKind::Succeeded(turn) = &mut event.kind else { return None };
+        Some((index, TurnEvidence { diff: turn.diff.take()?, checks: turn.checks.take().unwrap_or_default() }))
+    };
+    events.iter_mut().enumerate().filter_map(take).collect()
+}
