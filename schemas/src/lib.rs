@@ -1,6 +1,7 @@
 //! The types that cross a wire, and the documents generated from them.
 
 mod command;
+pub mod documents;
 mod event;
 mod goal;
 mod ids;

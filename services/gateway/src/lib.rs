@@ -6,6 +6,8 @@
 mod access;
 mod api;
 mod config;
+#[cfg(test)]
+mod documents;
 mod live;
 mod metrics;
 mod offload;
@@ -92,7 +94,7 @@ pub async fn run(
 }
 
 /// The OpenAPI 3.1 document of every route.
-pub fn openapi() -> serde_json::Value {
+fn openapi() -> serde_json::Value {
     api::openapi(&routes::all())
 }
 

@@ -1,9 +1,11 @@
 //! The OpenAPI document, made from the routes' declarations.
 
+use std::collections::BTreeMap;
+
 use goalpost_schemas::{Problem, Role, SessionId, TOOL_NAMES, TenantId, Webhook};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::call::{AsTenant, MAX_IDEMPOTENCY_KEY_BYTES};
 use super::{JSON, PROBLEM, Route};
@@ -99,7 +101,8 @@ fn path_schema(name: &str, schemas: &mut SchemaGenerator) -> Value {
 }
 
 fn query_parameters(query: &Schema) -> Vec<Value> {
-    let fields = query.get("properties").and_then(Value::as_object).cloned().unwrap_or_else(Map::new);
+    let fields: BTreeMap<_, _> =
+        query.get("properties").and_then(Value::as_object).cloned().into_iter().flatten().collect();
     let parameter = |(name, mut schema): (String, Value)| {
         let description = schema["description"].take();
         // A query has no null: an optional parameter is left out.

@@ -61,7 +61,5 @@ fn patched(gateway: &Gateway, current: &TenantSettings, patch: Map<String, Value
 /// Makes a change count at once. Every service also finds it by itself within seconds.
 async fn announce(gateway: &Gateway, id: &TenantId) {
     gateway.access.catch_up().await;
-    if gateway.bus.is_connected() {
-        gateway.bus.client().publish(subjects::TENANT_CHANGED, id.to_string().into()).await.ok();
-    }
+    gateway.bus.tell(subjects::TENANT_CHANGED.into(), id.as_str().into(), None).await;
 }
