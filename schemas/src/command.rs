@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Phase, Problem, ReasonCode, SessionId, TenantId};
+use crate::{LoopRun, Phase, Problem, ReasonCode, SessionId, TenantId, Watched};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Command {
@@ -26,6 +26,19 @@ pub enum CommandKind {
     Interrupt { command: u64 },
     /// One line for the person, never for the model.
     Notice { goal: String, text: String, phase: Phase, code: ReasonCode },
+    /// A loop's run. Claim it like a round, and end it with the same events.
+    Run(Box<LoopRun>),
+    /// Report changes to these paths with `session.loop.changed`. It replaces the list before it.
+    Watch { loops: Vec<Watched> },
+    /// A loop is no longer active. Show the line to the person, and run the shell command `notify`, once.
+    LoopNotice {
+        #[serde(rename = "loop")]
+        name: String,
+        text: String,
+        phase: Phase,
+        code: ReasonCode,
+        notify: Option<String>,
+    },
     /// A type from a later release, which hosts ignore.
     #[serde(other)]
     #[schemars(skip)]

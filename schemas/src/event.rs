@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::goal::words;
 use crate::text::clip_in_place;
-use crate::{MAX_NAME_BYTES, Problem, SessionId, TenantId};
+use crate::{LoopKind, MAX_NAME_BYTES, Problem, RunReport, SessionId, TenantId};
 
 pub const MAX_EVENTS_PER_REQUEST: usize = 5000;
 /// More evidence than this in one request is stored by the gateway, and refused on NATS.
@@ -55,6 +55,15 @@ pub enum EventKind {
     HoldStarted { hold: String, why: Option<String>, expires_in_s: Option<f64> },
     #[serde(rename = "session.hold.ended")]
     HoldEnded { hold: String },
+    /// Says which kinds of loop this host can run. Until it does, any kind may be made.
+    #[serde(rename = "session.host.ready")]
+    HostReady { loop_kinds: Vec<LoopKind> },
+    /// A path that this loop watches has changed.
+    #[serde(rename = "session.loop.changed")]
+    LoopChanged {
+        #[serde(rename = "loop")]
+        name: String,
+    },
     #[serde(rename = "session.host.restarted")]
     HostRestarted,
     #[serde(rename = "session.compaction.failed")]
@@ -101,6 +110,9 @@ pub struct Succeeded {
     pub diff: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checks: Option<Vec<CheckResult>>,
+    /// For a loop's run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
 }
@@ -172,6 +184,10 @@ impl Event {
                 name("call", &call.call)
             }
             EventKind::Succeeded(turn) => {
+                turn.run
+                    .iter_mut()
+                    .flat_map(|run| &mut run.failure)
+                    .for_each(|why| clip_in_place(why, 2 * MAX_MESSAGE_BYTES));
                 turn.goal.iter().try_for_each(|goal| name("goal", goal)).and(spent(&mut turn.usage))
             }
             EventKind::Failed { error, retry_after_s, usage } => {
@@ -184,6 +200,12 @@ impl Event {
                 name("hold", hold).and(delay("expires_in_s", *expires_in_s))
             }
             EventKind::HoldEnded { hold } => name("hold", hold),
+            EventKind::LoopChanged { name: changed } => name("loop", changed),
+            EventKind::HostReady { loop_kinds } => {
+                loop_kinds.sort();
+                loop_kinds.dedup();
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

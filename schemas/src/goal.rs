@@ -67,7 +67,7 @@ words! {
 }
 
 words! {
-    /// Why a goal is not armed.
+    /// Why a goal is not armed, or a loop not active.
     ReasonCode {
         Verified = "verified",
         ChecksPassed = "checks_passed",
@@ -92,6 +92,10 @@ words! {
         VerifierFailed = "verifier_failed",
         InternalError = "internal_error",
         SessionDeleted = "session_deleted",
+        MaxRuns = "max_runs",
+        MaxFailures = "max_failures",
+        StopFile = "stop_file",
+        Until = "until",
     }
 }
 
@@ -195,6 +199,14 @@ pub struct Tokens {
     pub input: u64,
     pub output: u64,
     pub cost_usd: f64,
+}
+
+impl Tokens {
+    pub fn add(&mut self, usage: &crate::Usage) {
+        self.input = self.input.saturating_add(usage.input);
+        self.output = self.output.saturating_add(usage.output);
+        self.cost_usd += usage.cost_usd.unwrap_or(0.0);
+    }
 }
 
 words! {

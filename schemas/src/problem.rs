@@ -35,6 +35,10 @@ impl Problem {
         Self::new(503, "unavailable", detail)
     }
 
+    pub fn no_loop(name: &str) -> Self {
+        Self::new(404, "no_such_loop", format!("this session has no loop `{name}`"))
+    }
+
     pub fn no_goal() -> Self {
         Self::new(404, "no_goal", "this session has no goal")
     }

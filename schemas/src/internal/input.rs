@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{StoredEvidence, Verdict};
 use crate::{
-    AtRevision, Block, Ceilings, Command, Done, Event, Goal, GoalSettings, Hash, Millis, Pause, Problem, Resume,
-    SessionId, TenantId, ToolAnswer, ToolUse,
+    AtRevision, Block, Ceilings, Command, Done, Event, Goal, GoalSettings, Hash, Loop, LoopLimitChanges, Millis,
+    NewLoop, Pause, Problem, Resume, SessionId, TenantId, ToolAnswer, ToolUse,
 };
 
 /// One input for one session. Its version is in its subject.
@@ -50,6 +50,11 @@ pub enum Input {
         act: Box<Act>,
         ceilings: Box<Ceilings>,
     },
+    /// Answered with the loop.
+    Loop {
+        act: Box<LoopAct>,
+        ceilings: Box<Ceilings>,
+    },
     /// Answered with a tool's answer.
     Tool(ToolUse),
     Verdict(Verdict),
@@ -73,12 +78,24 @@ pub enum Act {
     Accept { finding: String, revision: Option<u64> },
 }
 
+/// A person's command to a loop.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoopAct {
+    Set(Box<NewLoop>),
+    Pause { name: String },
+    Resume { name: String, limits: LoopLimitChanges },
+    Now { name: String },
+    Stop { name: String },
+}
+
 /// Sent only after the commit. `Commands` and `Problem` are also a [`Receipt`](crate::Receipt).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Commands(Vec<Command>),
     Goal(Box<Goal>),
+    Loop(Box<Loop>),
     Tool(ToolAnswer),
     Done,
     Problem(Problem),

@@ -1,8 +1,7 @@
 //! The fold from facts to state. It holds no rules: what a fact says, happens.
 
 use goalpost_schemas::{
-    Actor, Claim, Command, CommandKind, ItemStatus, Millis, Owner, Phase, Progress, Reason, Source, Timestamp,
-    TodoStatus, Usage,
+    Actor, Claim, CommandKind, ItemStatus, Millis, Owner, Phase, Progress, Reason, Source, Timestamp, TodoStatus,
 };
 
 use crate::fact::{Entry, Fact, ItemVerdict};
@@ -25,9 +24,11 @@ impl Session {
         }
         // The goal goes first: it reads the turn that the fact may end.
         let in_round = self.running_round().is_some();
+        let loop_id = self.host.turn.as_ref().and_then(|turn| turn.loop_id);
         if let Some(goal) = &mut self.goal {
-            goal.apply(entry, Moment { at, seq: self.log_seq, in_round });
+            goal.apply(entry, Moment { at, seq: self.log_seq, in_round, in_loop: loop_id.is_some() });
         }
+        self.loops.apply(&entry.fact, self.log_seq, at, loop_id);
         self.apply_to_session(&entry.fact, at);
         if let Some(turn) = &mut self.host.turn {
             turn.clock.set_running(self.host.holds.is_empty(), at);
@@ -37,35 +38,45 @@ impl Session {
     fn apply_to_session(&mut self, fact: &Fact, at: Millis) {
         let open_goal = self.open_goal();
         match fact {
-            Fact::Started { command, item, .. } => {
+            Fact::Started { command, item, loop_name, .. } => {
+                let loop_id = loop_name.as_ref().and_then(|name| self.loops.by_name(name)).map(|state| state.id);
                 let goal = open_goal.map(|goal| goal.id.clone());
                 let clock = Stopwatch::default();
-                self.host.turn = Some(Turn { seq: self.log_seq, goal, command: *command, clock, interrupt: None });
+                self.host.turn =
+                    Some(Turn { seq: self.log_seq, goal, command: *command, loop_id, clock, interrupt: None });
                 self.host.inbox.retain(|waiting| Some(waiting) != item.as_ref());
             }
             Fact::GoalSet { goal, settings } => {
                 // A slow host still hears how the goal before this one ended.
                 self.outbox.retain(|command| !matches!(command.kind, CommandKind::Attach { .. }));
-                self.outbox.drain(..self.outbox.len().saturating_sub(2));
+                self.keep_last(2);
                 self.goal = Some(GoalState::new(goal, settings, at));
             }
-            Fact::Offered { command, .. } => self.command_seq = *command,
+            Fact::Offered { command, .. } | Fact::LoopOffered { command, .. } => self.command_seq = *command,
             Fact::InterruptSent { command, .. } => {
                 self.command_seq = *command;
                 self.host.turn.iter_mut().for_each(|turn| turn.interrupt = Some(*command));
             }
-            Fact::Issued { command } => self.keep(command),
+            Fact::Issued { command } => {
+                self.command_seq = command.seq;
+                self.outbox.push(command.clone());
+                self.keep_last(COMMANDS_KEPT);
+            }
             _ => self.host.apply(fact, at),
         }
     }
 
-    fn keep(&mut self, command: &Command) {
-        self.command_seq = command.seq;
-        self.outbox.push(command.clone());
-        if self.outbox.len() > COMMANDS_KEPT {
-            let attach = self.outbox.iter().rposition(|command| matches!(command.kind, CommandKind::Attach { .. }));
-            self.outbox.remove(usize::from(attach == Some(0)));
-        }
+    /// The last attach and the last watch stay whatever their age, since a host that starts needs them.
+    fn keep_last(&mut self, count: usize) {
+        let last = |is: fn(&CommandKind) -> bool| {
+            self.outbox.iter().rfind(|command| is(&command.kind)).map(|command| command.seq)
+        };
+        let needed = [
+            last(|kind| matches!(kind, CommandKind::Attach { .. })),
+            last(|kind| matches!(kind, CommandKind::Watch { .. })),
+        ];
+        let oldest = self.outbox.iter().rev().nth(count - 1).map_or(0, |command| command.seq);
+        self.outbox.retain(|command| command.seq >= oldest || needed.contains(&Some(command.seq)));
     }
 }
 
@@ -88,7 +99,7 @@ impl Host {
             Fact::Waiting { .. } => self.quiet_since = at,
             Fact::Downtime { ms } => {
                 self.quiet_since += ms;
-                self.turn.iter_mut().flat_map(|turn| &mut turn.clock.since).for_each(|since| *since += ms);
+                self.turn.iter_mut().for_each(|turn| turn.clock.skip(*ms));
             }
             _ => {}
         }
@@ -100,6 +111,7 @@ struct Moment {
     at: Millis,
     seq: u64,
     in_round: bool,
+    in_loop: bool,
 }
 
 impl GoalState {
@@ -161,7 +173,7 @@ impl GoalState {
                 budget.rounds = budget.rounds.max(*round);
                 budget.retry_at = None;
             }
-            Fact::Withdrawn { .. } => self.offer = None,
+            Fact::Withdrawn { command } => _ = self.offer.take_if(|offer| offer.command == *command),
             Fact::Started { round: Some(round), .. } => {
                 self.offer = None;
                 budget.spent = *round;
@@ -172,26 +184,19 @@ impl GoalState {
             }
             Fact::Failed { counts: true, .. } => budget.failures += 1,
             Fact::InterruptSent { timed_out: true, .. } if now.in_round => budget.failures += 1,
-            Fact::Succeeded { .. } => (budget.failures, budget.retry_at) = (0, None),
+            Fact::Succeeded { .. } if !now.in_loop => (budget.failures, budget.retry_at) = (0, None),
             Fact::Judged { stalls, .. } => budget.stalls = *stalls,
             Fact::Resumed { limits, .. } => {
                 (budget.stalls, budget.failures, budget.retry_at) = (0, 0, None);
                 limits.iter().for_each(|limits| self.terms.limits.clone_from(limits));
             }
-            Fact::Spent { source, usage, outside_goal: false } => self.spend(*source, usage),
-            Fact::Downtime { ms } => budget.runtime.since.iter_mut().for_each(|since| *since += ms),
+            Fact::Spent { source: Source::Agent, usage, outside_goal: false, .. } => budget.usage.agent.add(usage),
+            Fact::Spent { source: Source::Verifier, usage, outside_goal: false, .. } => {
+                budget.usage.verifier.add(usage)
+            }
+            Fact::Downtime { ms } => budget.runtime.skip(*ms),
             _ => {}
         }
-    }
-
-    fn spend(&mut self, source: Source, usage: &Usage) {
-        let tokens = match source {
-            Source::Agent => &mut self.budget.usage.agent,
-            Source::Verifier => &mut self.budget.usage.verifier,
-        };
-        tokens.input = tokens.input.saturating_add(usage.input);
-        tokens.output = tokens.output.saturating_add(usage.output);
-        tokens.cost_usd += usage.cost_usd.unwrap_or(0.0);
     }
 
     fn apply_to_items(&mut self, fact: &Fact, now: Moment) {

@@ -3,7 +3,7 @@
 use goalpost_schemas::{Millis, ReasonCode};
 
 use crate::fact::Fact;
-use crate::next::{duration, out_of_time, waits_for_host};
+use crate::next::{duration, out_of_time};
 use crate::state::Session;
 use crate::step::Step;
 
@@ -19,7 +19,8 @@ impl Session {
     pub fn wake_at(&self) -> Option<Millis> {
         let retry = self.goal.as_ref().filter(|goal| goal.is_armed()).and_then(|goal| goal.budget.retry_at);
         let retry = retry.filter(|_| self.waiting_on() == Some(goalpost_schemas::WaitingOn::Timer));
-        self.next_clock().map(|(due, _)| due).into_iter().chain(retry).min()
+        let loop_ends = self.loops.active().filter_map(|state| state.runtime.passes(state.terms.limits.max_runtime_s?));
+        self.next_clock().map(|(due, _)| due).into_iter().chain(retry).chain(self.next_run_at()).chain(loop_ends).min()
     }
 
     fn next_clock(&self) -> Option<(Millis, Clock)> {
@@ -37,7 +38,10 @@ impl Session {
 
     /// A round of an earlier goal runs on this clock too, since the current goal waits for it.
     fn round_clock(&self) -> Option<(Millis, Clock)> {
-        let max = self.open_goal()?.terms.limits.round_timeout_s?;
+        let max = match self.running_loop() {
+            Some(state) => state.terms.limits.timeout_s?,
+            None => self.open_goal()?.terms.limits.round_timeout_s?,
+        };
         let round = self.host.turn.as_ref().filter(|turn| turn.command.is_some() && turn.interrupt.is_none())?;
         Some((round.clock.passes(max).or(round.clock.since)?, Clock::RoundTimeout(max)))
     }
@@ -46,7 +50,7 @@ impl Session {
         let goal = self.goal.as_ref().filter(|goal| goal.is_armed())?;
         let max = goal.terms.limits.max_silence_s?;
         // The clock starts with the entry that says what the goal waits for.
-        waits_for_host(self, goal).filter(|on| self.waiting_on() == Some(*on))?;
+        self.host.waits_on(goal.offer.is_some()).filter(|on| self.waiting_on() == Some(*on))?;
         Some((self.host.quiet_since.saturating_add(max.saturating_mul(1000)), Clock::Silence(max)))
     }
 }
@@ -63,7 +67,8 @@ impl Step {
                 }
                 Clock::RoundTimeout(max) => {
                     self.record(Fact::InterruptSent { command: self.next_command_seq(), timed_out: true });
-                    if self.out_of_failures() {
+                    self.run_timed_out(max);
+                    if self.session.running_round().is_some() && self.out_of_failures() {
                         self.disarm_on_failure(&format!("the round ran for longer than {}", duration(max)));
                     }
                 }

@@ -1,6 +1,6 @@
 //! The state machine's one entry point.
 
-use goalpost_schemas::internal::{Act, TurnDigest, Verdict};
+use goalpost_schemas::internal::{Act, LoopAct, TurnDigest, Verdict};
 use goalpost_schemas::{Ceilings, Event, Millis, Problem, ReasonCode, ToolUse};
 
 use crate::fact::{Entry, Fact};
@@ -16,6 +16,10 @@ pub enum Input<'a> {
         act: &'a Act,
         ceilings: &'a Ceilings,
         fresh_id: &'a str,
+    },
+    Loop {
+        act: &'a LoopAct,
+        ceilings: &'a Ceilings,
     },
     Tool(&'a ToolUse),
     Verdict(&'a Verdict),
@@ -40,6 +44,7 @@ pub fn decide(session: &Session, input: Input, now: Millis) -> Result<Decision, 
     match input {
         Input::Events(events) => events.iter().try_for_each(|(event, digest)| step.host_event(event, *digest))?,
         Input::Act { act, ceilings, fresh_id } => step.act(act, ceilings, fresh_id)?,
+        Input::Loop { act, ceilings } => step.act_on_loop(act, ceilings)?,
         Input::Tool(tool) => step.use_tool(tool)?,
         Input::Verdict(verdict) => step.take_verdict(verdict),
         Input::Wake => {}

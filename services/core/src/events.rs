@@ -8,6 +8,7 @@ use goalpost_schemas::{
 
 use crate::clocks::after;
 use crate::fact::Fact;
+use crate::loops::RunEnd;
 use crate::state::Turn;
 use crate::step::Step;
 
@@ -38,6 +39,12 @@ impl Step {
                 self.record_event(id, Fact::HoldStarted { hold: hold.clone(), why: why.clone(), expires_at });
             }
             EventKind::HoldEnded { hold } => self.record_event(id, Fact::HoldEnded { hold: hold.clone() }),
+            EventKind::HostReady { loop_kinds } => {
+                self.record_event(id, Fact::HostReady { loop_kinds: loop_kinds.clone() })
+            }
+            EventKind::LoopChanged { name } => {
+                self.record_event(id, Fact::LoopDue { name: name.clone(), at: self.now })
+            }
             EventKind::HostRestarted => {
                 self.upset(id, Fact::HostRestarted, ReasonCode::HostRestarted, "The agent's host restarted.");
             }
@@ -50,6 +57,7 @@ impl Step {
             }
             EventKind::Deleted => {
                 self.record_event(id, Fact::Deleted);
+                self.stop_every_loop(ReasonCode::SessionDeleted, "Its session was deleted.");
                 if self.session.goal.as_ref().is_some_and(|goal| goal.phase != Phase::Cleared) {
                     let message = "Its session was deleted.".to_owned();
                     self.stop(Actor::System, Phase::Cleared, ReasonCode::SessionDeleted, message);
@@ -76,17 +84,25 @@ impl Step {
     }
 
     fn started(&mut self, id: &str, command: Option<u64>, item: Option<String>) -> Result<(), Problem> {
-        let offer = self.session.goal.as_ref().and_then(|goal| goal.offer);
-        let round = match command {
-            Some(seq) => {
-                let gone = || Problem::new(409, "round_gone", format!("round {seq} was withdrawn or already claimed"));
-                Some(offer.filter(|offer| offer.command == seq).ok_or_else(gone)?.round)
-            }
-            None => None,
-        };
-        self.record_event(id, Fact::Started { command, round, item });
+        if let Some(seq) = command.filter(|seq| self.on_offer() != Some(*seq)) {
+            return Err(Problem::new(409, "round_gone", format!("command {seq} was withdrawn or already claimed")));
+        }
+        self.record_event(id, self.start_of(command, item));
         self.call_off();
+        self.withdraw_run();
         Ok(())
+    }
+
+    /// The command of the round or run on offer. There is never one of each.
+    fn on_offer(&self) -> Option<u64> {
+        let round = self.session.goal.as_ref().and_then(|goal| goal.offer);
+        round.map(|offer| offer.command).or(self.session.loops.offer.map(|(command, _)| command))
+    }
+
+    fn start_of(&self, command: Option<u64>, item: Option<String>) -> Fact {
+        let round = command.and(self.session.goal.as_ref()).and_then(|goal| goal.offer).map(|offer| offer.round);
+        let run_of = command.and(self.session.loops.offer).and_then(|(_, id)| self.session.loops.by_id(id));
+        Fact::Started { command, round, loop_name: run_of.map(|state| state.terms.name.clone()), item }
     }
 
     fn tool_finished(&mut self, id: &str, call: &ToolCall) {
@@ -102,9 +118,7 @@ impl Step {
     /// The turn that an event ends. If the host skipped its start, it starts now, as the round on offer if there is one.
     fn ending_turn(&mut self) -> Turn {
         if self.session.host.turn.is_none() {
-            let offer = self.session.goal.as_ref().and_then(|goal| goal.offer);
-            let (command, round) = offer.map(|offer| (offer.command, offer.round)).unzip();
-            self.record(Fact::Started { command, round, item: None });
+            self.record(self.start_of(self.on_offer(), None));
             self.drop_verification();
         }
         self.session.host.turn.clone().expect("a turn has just started")
@@ -116,8 +130,9 @@ impl Step {
 
     fn spend(&mut self, usage: &Option<Usage>, goal: Option<&String>) {
         if let Some(usage) = usage.clone() {
-            let outside_goal = !self.is_current(goal);
-            self.record_as(Actor::Host, Fact::Spent { source: Source::Agent, usage, outside_goal });
+            let for_loop = self.session.host.turn.as_ref().is_some_and(|turn| turn.loop_id.is_some());
+            let outside_goal = for_loop || !self.is_current(goal);
+            self.record_as(Actor::Host, Fact::Spent { source: Source::Agent, usage, outside_goal, for_loop });
         }
     }
 
@@ -125,8 +140,11 @@ impl Step {
         let turn = self.ending_turn();
         let judged_for = ended.goal.as_ref().or(turn.goal.as_ref());
         let digest = digest.filter(|_| self.is_current(judged_for) && self.session.open_goal().is_some());
-        self.record_event(id, Fact::Succeeded { digest: digest.cloned() });
         self.spend(&ended.usage, judged_for);
+        self.record_event(id, Fact::Succeeded { digest: digest.cloned() });
+        if let Some(loop_id) = turn.loop_id {
+            return self.run_ended(loop_id, RunEnd::Succeeded(ended.run.as_ref()));
+        }
         let disarmed = self.session.active_goal().and_then(|goal| goal.stopped.as_ref());
         if disarmed.is_some_and(|since| turn.seq > since.seq || since.reason.code == ReasonCode::HostSilent) {
             self.record(Fact::Rearmed);
@@ -138,8 +156,11 @@ impl Step {
         let same_round = self.session.running_round().is_some();
         // Some agents report a turn that we stopped as failed. That was dealt with when we stopped it.
         let counts = turn.interrupt.is_none();
-        self.record_event(id, Fact::Failed { error: error.to_owned(), counts });
         self.spend(usage, turn.goal.as_ref());
+        self.record_event(id, Fact::Failed { error: error.to_owned(), counts: counts && turn.loop_id.is_none() });
+        if let Some(loop_id) = turn.loop_id.filter(|_| counts) {
+            return self.run_ended(loop_id, RunEnd::Failed { error, retry_after_s });
+        }
         match retry_after_s {
             _ if !counts || self.session.open_goal().is_none() => {}
             Some(seconds) if !self.out_of_failures() => {
@@ -162,8 +183,11 @@ impl Step {
 
     fn interrupted(&mut self, id: &str, reason: InterruptedBy, usage: &Option<Usage>) {
         let turn = self.ending_turn();
-        self.record_event(id, Fact::Interrupted { reason });
         self.spend(usage, turn.goal.as_ref());
+        self.record_event(id, Fact::Interrupted { reason });
+        if let Some(loop_id) = turn.loop_id {
+            return self.run_ended(loop_id, RunEnd::Interrupted(reason));
+        }
         match reason {
             InterruptedBy::User => self.disarm(
                 ReasonCode::Interrupted,

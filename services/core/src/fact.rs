@@ -2,11 +2,12 @@
 
 use goalpost_schemas::internal::{Finding, TurnDigest};
 use goalpost_schemas::{
-    Actor, Command, Hash, InterruptedBy, Limits, Millis, Reason, SessionId, Source, TenantId, TodoStatus, Usage,
-    WaitingOn,
+    Actor, Command, Hash, InterruptedBy, Limits, LoopKind, LoopLimits, Millis, Phase, Reason, SessionId, Source,
+    TenantId, TodoStatus, Usage, WaitingOn,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::loops::LoopTerms;
 use crate::state::is_default;
 use crate::terms::Terms;
 
@@ -104,6 +105,45 @@ pub enum Fact {
         findings_alone: bool,
     },
 
+    #[serde(rename = "loop.set")]
+    LoopSet {
+        settings: Box<LoopTerms>,
+        /// An ended loop that makes room for it.
+        evicts: Option<String>,
+    },
+    #[serde(rename = "loop.stopped")]
+    LoopStopped {
+        #[serde(rename = "loop")]
+        name: String,
+        phase: Phase,
+        reason: Reason,
+    },
+    #[serde(rename = "loop.resumed")]
+    LoopResumed {
+        #[serde(rename = "loop")]
+        name: String,
+        limits: LoopLimits,
+    },
+    #[serde(rename = "loop.due")]
+    LoopDue {
+        #[serde(rename = "loop")]
+        name: String,
+        #[serde(rename = "due")]
+        at: Millis,
+    },
+    #[serde(rename = "loop.offered")]
+    LoopOffered {
+        #[serde(rename = "loop")]
+        name: String,
+        command: u64,
+    },
+    #[serde(rename = "loop.ran")]
+    LoopRan {
+        #[serde(rename = "loop")]
+        name: String,
+        failure: Option<String>,
+    },
+
     #[serde(rename = "usage.recorded")]
     Spent {
         source: Source,
@@ -111,6 +151,9 @@ pub enum Fact {
         /// It was for a goal that is no longer the current one, or for none.
         #[serde(default, skip_serializing_if = "is_default")]
         outside_goal: bool,
+        /// It was for the loop whose run is going on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        for_loop: bool,
     },
     /// goalpost itself was down for this long, which no clock counts.
     #[serde(rename = "clock.stopped")]
@@ -131,6 +174,8 @@ pub enum Fact {
         command: Option<u64>,
         #[serde(default, skip_serializing_if = "is_default")]
         round: Option<u64>,
+        #[serde(rename = "loop", default, skip_serializing_if = "is_default")]
+        loop_name: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         item: Option<String>,
     },
@@ -160,6 +205,8 @@ pub enum Fact {
     HoldStarted { hold: String, why: Option<String>, expires_at: Option<Millis> },
     #[serde(rename = "session.hold.ended")]
     HoldEnded { hold: String },
+    #[serde(rename = "session.host.ready")]
+    HostReady { loop_kinds: Vec<LoopKind> },
     #[serde(rename = "session.host.restarted")]
     HostRestarted,
     #[serde(rename = "session.compaction.failed")]

@@ -10,6 +10,7 @@ mod decide;
 mod events;
 mod fact;
 mod judge;
+mod loops;
 mod next;
 mod person;
 mod prompt;

@@ -1,9 +1,9 @@
-//! The loop table: the only place where a round or a verification starts.
+//! The loop table: the only place where a round, a verification or a loop's run starts.
 
 use goalpost_schemas::{Millis, ReasonCode, WaitingOn};
 
 use crate::fact::Fact;
-use crate::state::{GoalState, Session};
+use crate::state::{GoalState, Host, Session};
 use crate::step::Step;
 
 enum Next {
@@ -17,7 +17,7 @@ enum Next {
 fn next(session: &Session, goal: &GoalState, now: Millis) -> Next {
     if !goal.is_armed() {
         Next::Wait(WaitingOn::Human)
-    } else if let Some(on) = waits_for_host(session, goal) {
+    } else if let Some(on) = session.host.waits_on(goal.offer.is_some()) {
         Next::Wait(on)
     } else if goal.judging.verification.is_some() {
         Next::Wait(WaitingOn::Verifier)
@@ -32,20 +32,21 @@ fn next(session: &Session, goal: &GoalState, now: Millis) -> Next {
     }
 }
 
-/// The lines that only an event from the host can end.
-pub(crate) fn waits_for_host(session: &Session, goal: &GoalState) -> Option<WaitingOn> {
-    let host = &session.host;
-    if !host.holds.is_empty() {
-        Some(WaitingOn::Hold)
-    } else if host.turn.is_some() || goal.offer.is_some() {
-        Some(WaitingOn::Agent)
-    } else {
-        (!host.inbox.is_empty()).then_some(WaitingOn::Human)
+impl Host {
+    /// The lines that only an event from the host can end.
+    pub(crate) fn waits_on(&self, has_offer: bool) -> Option<WaitingOn> {
+        if !self.holds.is_empty() {
+            Some(WaitingOn::Hold)
+        } else if self.turn.is_some() || has_offer {
+            Some(WaitingOn::Agent)
+        } else {
+            (!self.inbox.is_empty()).then_some(WaitingOn::Human)
+        }
     }
 }
 
 impl Step {
-    /// Acts until the goal has to wait, or is no longer active.
+    /// Acts until the goal has to wait or is no longer active. What is left of the session's time goes to its loops.
     pub(crate) fn advance(&mut self) {
         while let Some(goal) = self.session.active_goal() {
             match next(&self.session, goal, self.now) {
@@ -56,6 +57,7 @@ impl Step {
                 Next::Offer(round) => self.record(Fact::Offered { command: self.next_command_seq(), round }),
             }
         }
+        self.advance_loops();
     }
 }
 

@@ -9,6 +9,7 @@ use goalpost_schemas::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::loops::Loops;
 use crate::terms::Terms;
 
 /// Leaves defaults out of stored JSON, which is rewritten on every input.
@@ -26,7 +27,9 @@ pub struct Session {
     pub(crate) host: Host,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) goal: Option<GoalState>,
-    /// The latest attach, detach and notice commands. Rounds and interrupts follow from the rest of the state.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) loops: Loops,
+    /// The latest commands, but for rounds, runs and interrupts, which follow from the rest of the state.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) outbox: Vec<Command>,
 }
@@ -53,6 +56,9 @@ pub(crate) struct Turn {
     pub goal: Option<String>,
     /// The command that it claimed. A person's turn has none.
     pub command: Option<u64>,
+    /// The loop that it is a run of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loop_id: Option<u64>,
     /// Stands still under a hold.
     pub clock: Stopwatch,
     /// The `seq` of the command that told the host to stop it.
@@ -80,6 +86,10 @@ impl Stopwatch {
         if running != self.since.is_some() {
             *self = Self { counted: self.elapsed(now), since: running.then_some(now) };
         }
+    }
+
+    pub fn skip(&mut self, ms: Millis) {
+        self.since = self.since.map(|since| since + ms);
     }
 
     /// When it will pass `seconds`, if it is running and had not passed them when it was started.
@@ -304,7 +314,17 @@ impl Session {
     /// A session of which nothing is known yet.
     pub fn new(tenant: TenantId, id: SessionId) -> Self {
         let host = Host::default();
-        Self { tenant, id, log_seq: 0, command_seq: 0, updated_at: 0, host, goal: None, outbox: Vec::new() }
+        Self {
+            tenant,
+            id,
+            log_seq: 0,
+            command_seq: 0,
+            updated_at: 0,
+            host,
+            goal: None,
+            loops: Loops::default(),
+            outbox: Vec::new(),
+        }
     }
 
     /// The goal, unless it was completed or cleared.
@@ -319,6 +339,9 @@ impl Session {
     /// The running turn, if it is a round of the current goal.
     pub(crate) fn running_round(&self) -> Option<&Turn> {
         let goal = &self.goal.as_ref()?.id;
-        self.host.turn.as_ref().filter(|turn| turn.command.is_some() && turn.goal.as_ref() == Some(goal))
+        self.host
+            .turn
+            .as_ref()
+            .filter(|turn| turn.command.is_some() && turn.loop_id.is_none() && turn.goal.as_ref() == Some(goal))
     }
 }

@@ -7,7 +7,7 @@ use crate::decide::Decision;
 use crate::fact::{Entry, Fact};
 use crate::state::{GoalState, Session};
 
-const MAX_NOTICE_BYTES: usize = 600;
+pub(crate) const MAX_NOTICE_BYTES: usize = 600;
 
 /// Each fact is applied as it is recorded, so the next rule sees its effect.
 pub(crate) struct Step {
@@ -83,7 +83,13 @@ impl Step {
     }
 
     pub fn interrupt_round(&mut self) {
-        if self.session.running_round().is_some_and(|turn| turn.interrupt.is_none()) {
+        if self.session.running_round().is_some() {
+            self.interrupt_turn();
+        }
+    }
+
+    pub fn interrupt_turn(&mut self) {
+        if self.session.host.turn.as_ref().is_some_and(|turn| turn.interrupt.is_none()) {
             self.record(Fact::InterruptSent { command: self.next_command_seq(), timed_out: false });
         }
     }

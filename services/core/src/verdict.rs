@@ -20,7 +20,10 @@ impl Step {
         }
         let outside_goal = self.session.goal.as_ref().is_none_or(|goal| goal.id != verdict.job.goal);
         if let Some(usage) = verdict.usage.clone() {
-            self.record_as(Actor::Verifier, Fact::Spent { source: Source::Verifier, usage, outside_goal });
+            self.record_as(
+                Actor::Verifier,
+                Fact::Spent { source: Source::Verifier, usage, outside_goal, for_loop: false },
+            );
         }
         let Some(goal) = self.session.goal.as_ref().filter(|_| !outside_goal) else { return };
         let Some(asked) = goal.judging.verification.filter(|asked| asked.seq == verdict.job.seq) else { return };

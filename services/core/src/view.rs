@@ -47,7 +47,7 @@ impl Session {
 
     /// Whether the session may act with no input from a person, which keeps it from expiring.
     pub fn in_progress(&self) -> bool {
-        self.goal.as_ref().is_some_and(GoalState::is_armed)
+        self.goal.as_ref().is_some_and(GoalState::is_armed) || self.loops.active().next().is_some()
     }
 
     /// Whether evidence is wanted and tools are offered.
@@ -155,6 +155,7 @@ impl Session {
             };
             commands.push(Command { seq: offer.command, kind });
         }
+        commands.extend(self.run_on_offer().filter(|run| run.seq > after));
         commands.sort_by_key(|command| command.seq);
         commands
     }

@@ -77,6 +77,16 @@ async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
         let mut json = Vec::with_capacity(2048);
         let message = SessionCommands { tenant, session: session.id().clone(), previous, commands };
         serde_json::to_writer(&mut json, &message).expect("commands are plain data");
-        bus.tell(subject, json, draft.trace.as_deref().filter(|trace| goalpost_telemetry::is_sampled(trace))).await;
+        let span = goalpost_telemetry::span!(
+            draft.trace.as_deref(),
+            "send goalpost.v1.commands.{tenant}.{key}",
+            otel.kind = "producer",
+            messaging.system = "nats",
+            messaging.operation.name = "send",
+            messaging.operation.type = "send",
+            goalpost.commands = message.commands.len(),
+        );
+        let trace = span.id().and_then(|_| goalpost_telemetry::traceparent(&span));
+        bus.tell(subject, json, trace.as_deref()).await;
     }
 }

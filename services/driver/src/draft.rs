@@ -84,6 +84,10 @@ impl Draft {
                 once(Input::Act { act, ceilings, fresh_id: &format!("g_{}", uuid::Uuid::now_v7().simple()) })?;
                 Ok(self.session().last_goal().map_or(Reply::Done, |goal| Reply::Goal(Box::new(goal))))
             }
+            internal::Input::Loop { act, ceilings } => {
+                once(Input::Loop { act, ceilings })?;
+                Ok(self.session().loop_after(act).map_or(Reply::Done, |changed| Reply::Loop(Box::new(changed))))
+            }
             internal::Input::Tool(tool) => {
                 once(Input::Tool(tool)).map(|()| Reply::Tool(self.session().tool_answer(tool)))
             }

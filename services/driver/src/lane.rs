@@ -121,9 +121,10 @@ impl Lane<'_> {
     async fn hold(&mut self, holdings: Holdings) -> Result<()> {
         if holdings.shards != self.holdings.shards {
             tracing::info!(partitions = holdings.partitions.len(), "a lane's share changed");
-            METRICS.move_partitions(&self.holdings.partitions, &holdings.partitions);
             self.cache.keep_shards(&holdings.shards);
             self.inbox.listen_to(&holdings.shards).await?;
+            METRICS.move_partitions(&self.holdings.partitions, &holdings.partitions);
+            METRICS.shards_held.inc_by(holdings.shards.len() as i64 - self.holdings.shards.len() as i64);
         }
         self.holdings = holdings;
         Ok(())

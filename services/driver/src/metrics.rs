@@ -21,6 +21,7 @@ pub struct Metrics {
     pub batch_inputs: Histogram,
     pub cache_misses: Counter,
     pub lanes_lost: Counter,
+    pub shards_held: Gauge,
     inputs: Family<[Label; 2], Counter>,
     partition_held: Family<[Label<u16>; 1], Gauge>,
     rounds: Counter,
@@ -39,6 +40,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
     cache_misses: register("driver_cache_misses", "Sessions that were read from Postgres", Counter::default()),
     lanes_lost: register("driver_leases_lost", "Times that an error cost a lane its partitions", Counter::default()),
     inputs: register("driver_inputs", "Inputs decided, by kind and outcome", Family::default()),
+    shards_held: register("driver_shards_held", "Shards that this driver holds, of 256 in all", Gauge::default()),
     partition_held: register("driver_partition_held", "1 while this driver holds the partition", Family::default()),
     rounds: register("rounds", "Rounds offered", Counter::default()),
     agent_tokens: register("agent_tokens", "Tokens that hosts reported", Family::default()),
@@ -50,7 +52,7 @@ impl Metrics {
         let kind = match &request.work {
             Work::Sent { envelope, .. } => match envelope.input {
                 Input::Events { .. } => "events",
-                Input::Act { .. } => "command",
+                Input::Act { .. } | Input::Loop { .. } => "command",
                 Input::Tool(_) => "tool",
                 Input::Verdict(_) => "verdict",
                 Input::Purge { .. } => "purge",

@@ -231,7 +231,9 @@ fn describe_commands(batch: &SessionCommands) -> String {
             CommandKind::Detach { goal } => format!("detach {goal}"),
             CommandKind::Round { round, goal, .. } => format!("round {round} of {goal}"),
             CommandKind::Interrupt { command } => format!("interrupt {command}"),
-            CommandKind::Notice { text, .. } => format!("notice: {text}"),
+            CommandKind::Notice { text, .. } | CommandKind::LoopNotice { text, .. } => format!("notice: {text}"),
+            CommandKind::Run(run) => format!("run {} of loop {}", run.run, run.name),
+            CommandKind::Watch { loops } => format!("watch the paths of {} loops", loops.len()),
             CommandKind::Unknown => "a command from a later release".into(),
         };
         format!("{}  {}  {}", command.seq, brief(batch.session.as_str(), 200), brief(&what, 500))

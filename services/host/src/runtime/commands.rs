@@ -48,7 +48,7 @@ impl Runtime {
                 self.memory.noticed = seq;
                 self.remember()?;
             }
-            CommandKind::Notice { .. } | CommandKind::Unknown => {}
+            _ => {}
         }
         Ok(())
     }

@@ -110,7 +110,7 @@ impl Runtime {
             Outcome::Succeeded => {
                 let goal = evidence.as_ref().and(self.attached.as_ref()).map(|attached| attached.goal.clone());
                 let (diff, checks) = evidence.map(|evidence| (evidence.diff, evidence.checks)).unzip();
-                EventKind::Succeeded(Succeeded { goal, diff, checks, usage })
+                EventKind::Succeeded(Succeeded { goal, diff, checks, usage, run: None })
             }
             Outcome::Failed { error, retry_after_s } => {
                 *error = secrets::mask(error).into_owned();
