@@ -17,10 +17,6 @@ pub const REPORTS: &str = "goalpost.v1.verify.reports";
 pub const ROLL_CALL: &str = "goalpost.v1.verify.roll-call";
 /// A dispatcher that stops tells the others to try for its lease.
 pub const VACANCY: &str = "goalpost.v1.verify.vacancy";
-/// Answered with a `QueueStatus`.
-pub const STATUS: &str = "goalpost.v1.verify.status";
-/// Carries the id of a tenant whose settings changed.
-pub const TENANT_CHANGED: &str = "goalpost.v1.verify.tenant";
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 

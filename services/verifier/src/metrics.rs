@@ -68,8 +68,8 @@ pub fn count_call(attempt: &Attempt, took: Duration) -> &'static str {
     METRICS.calls.get_or_create(&[("result", result)]).inc();
     METRICS.call_time.observe(took.as_secs_f64());
     if let Some(usage) = &attempt.usage {
-        METRICS.tokens.get_or_create(&[("kind", "input")]).inc_by(usage.input);
-        METRICS.tokens.get_or_create(&[("kind", "output")]).inc_by(usage.output);
+        METRICS.tokens.get_or_create(&[("direction", "input")]).inc_by(usage.input);
+        METRICS.tokens.get_or_create(&[("direction", "output")]).inc_by(usage.output);
     }
     result
 }

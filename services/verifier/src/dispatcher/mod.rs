@@ -15,7 +15,7 @@ pub use lease::campaign;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::messages::{self, Assignment, Next, REPORTS, ROLL_CALL, Report, STATUS, TENANT_CHANGED, WorkerId};
+use crate::messages::{self, Assignment, Next, REPORTS, ROLL_CALL, Report, WorkerId};
 use crate::queue::{Queue, Quota, Settings};
 use crate::{Config, metrics};
 
@@ -72,7 +72,7 @@ impl Dispatcher {
 
     async fn run(mut self) -> anyhow::Result<()> {
         let mut subscriptions = Vec::new();
-        for subject in [subjects::JOBS, REPORTS, STATUS, TENANT_CHANGED] {
+        for subject in [subjects::JOBS, REPORTS, subjects::QUEUE_STATUS, subjects::TENANT_CHANGED] {
             subscriptions.push(self.bus.client().subscribe(subject).await?);
         }
         let mut inbox = stream::select_all(subscriptions).ready_chunks(MAX_MESSAGES_AT_ONCE);
@@ -110,7 +110,7 @@ impl Dispatcher {
                     news.into_iter().for_each(|news| self.queue.hear(news, now));
                 }
                 REPORTS => messages::read(&message).into_iter().for_each(|report| self.report(report, now)),
-                TENANT_CHANGED => {
+                subjects::TENANT_CHANGED => {
                     let tenant = String::from_utf8_lossy(&message.payload).parse();
                     tenant.into_iter().for_each(|tenant| self.queue.forget_settings(tenant));
                 }

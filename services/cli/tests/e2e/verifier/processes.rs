@@ -52,10 +52,11 @@ async fn verifiers_share_fairly_and_come_and_go() {
     let driver = deployment.serve("driver", &[]).await;
     let gateway = deployment.serve("gateway", &[("GOALPOST_ADMIN_TOKEN", ADMIN_TOKEN)]).await;
     let deployments_provider = ScriptedProvider::answering(fine).await;
-    let scene = Scene { deployment, gateway, _driver: driver, deployments_provider };
+    let mut scene = Scene { deployment, gateway, _driver: driver, deployments_provider };
     let verifier = scene.verifier().await;
     the_deployments_key_goes_to_its_own_provider_alone(&scene).await;
     a_newcomer_goes_ahead_of_a_backlog(&scene).await;
+    a_verdict_outlives_a_restart_of_nats(&mut scene).await;
     let verifier = sigterm_hands_over_and_pays_for_no_call_twice(&scene, verifier).await;
     a_killed_verifiers_job_moves(&scene, verifier).await;
 }
@@ -80,6 +81,17 @@ async fn a_newcomer_goes_ahead_of_a_backlog(scene: &Scene) {
     provider.answers.close();
     completed(&last).await;
     assert!(provider.calls()[1].prompt.contains("finish newcomer."));
+}
+
+async fn a_verdict_outlives_a_restart_of_nats(scene: &mut Scene) {
+    let (provider, _, held) = scene.held_call().await;
+    scene.deployment.nats.kill().await.unwrap();
+    provider.answers.close();
+    scene.deployment.nats.start().await.unwrap();
+    assert_eq!(completed(&held).await.usage.verifier.input, 100);
+    // The report of its end may be lost too, and its slot must still come free.
+    scene.until_queue(|queue| (queue.slots, queue.running, queue.waiting) == (1, 0, 0)).await;
+    assert_eq!(provider.calls().len(), 1);
 }
 
 async fn sigterm_hands_over_and_pays_for_no_call_twice(scene: &Scene, mut first: Service) -> Service {
