@@ -18,6 +18,7 @@ Usage: ./x TASK [ARGUMENT]...
   test [FILTER]      the linters and every test, or only the tests whose name holds FILTER
   lint               the linters alone
   tools [NAME]...    fetch Postgres, NATS and opencode, or any of: $(tool_names)
+  bench [ARGS]       run goalpost and tuned Restate in turn, and print the ratios
   release            build an archive of the binary, in target/dist
   image              build the container image with buildah, and run its binary
   compose [ARGS]     bring up deploy/compose.yaml, or pass ARGS to docker compose
@@ -58,7 +59,7 @@ run) goalpost run "$@" ;;
 goalpost) goalpost "$@" ;;
 tools) if (($#)); then need "$@"; else need postgres nats opencode; fi ;;
 check) check "$@" ;;
-demo | test | lint | release | image | compose)
+bench | demo | test | lint | release | image | compose)
     cd "$root"
     # shellcheck source=/dev/null
     . "scripts/$task.sh"

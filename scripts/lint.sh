@@ -5,6 +5,7 @@ need shellcheck python_linters
 
 step rustfmt
 cargo fmt --all --check
+cargo fmt --manifest-path loadtest/peer/Cargo.toml --check
 step shellcheck
 shellcheck --external-sources x .ci/run scripts/*.sh scripts/checks/*.sh
 step "ruff and mypy"

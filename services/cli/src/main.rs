@@ -65,8 +65,14 @@ enum Command {
     Serve(commands::serve::Args),
     /// Create or upgrade the tables; safe to run twice, or at once
     Migrate(commands::migrate::Args),
+    /// Rebuild the goal tables from the log, or only compare them
+    Replay(commands::replay::Args),
     /// Try each dependency, and say how to fix what fails
     Doctor(commands::doctor::Args),
+    /// Put a deployment under load, or under faults, and check every answer
+    Loadtest(commands::loadtest::Args),
+    /// Measure how often a verifier rules wrongly, on labelled cases
+    Eval(commands::eval::Args),
     /// Print a completion script for a shell
     Completions(commands::completions::Args),
 }
@@ -89,7 +95,10 @@ impl Command {
             Self::Up(args) => commands::up::run(args).await,
             Self::Serve(args) => commands::serve::run(args).await,
             Self::Migrate(args) => commands::migrate::run(args).await,
+            Self::Replay(args) => commands::replay::run(args).await,
             Self::Doctor(args) => commands::doctor::run(args).await,
+            Self::Loadtest(args) => commands::loadtest::run(args).await,
+            Self::Eval(args) => commands::eval::run(args).await,
             Self::Completions(args) => commands::completions::run(args).await,
         }
     }

@@ -3,13 +3,16 @@
 pub mod checkpoint;
 pub mod completions;
 pub mod doctor;
+pub mod eval;
 pub mod goal;
 pub mod hook;
 pub mod host;
 pub mod install;
+pub mod loadtest;
 pub mod mcp;
 pub mod migrate;
 pub mod page;
+pub mod replay;
 pub mod run;
 pub mod serve;
 pub mod tenant;

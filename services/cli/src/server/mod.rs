@@ -171,7 +171,7 @@ impl Services {
 }
 
 /// Every waiting host and every call to a verifier is a socket, and many systems start a process with 1,024.
-fn allow_many_connections() {
+pub fn allow_many_connections() {
     let raise = |(soft, hard): (u64, u64)| setrlimit(Resource::RLIMIT_NOFILE, hard.min(MAX_OPEN_FILES).max(soft), hard);
     if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
         tracing::warn!(%error, "cannot raise the limit of open files");
