@@ -8,6 +8,10 @@ use std::time::{Duration, Instant};
 use goalpost_schemas::CheckResult;
 use goalpost_schemas::internal::TurnEvidence;
 
+/// The allocator of the `goalpost` binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SIZES: [usize; 4] = [2_000, 1_000_000, 10_000_000, 16_000_000];
 const TIME_FOR_EACH: Duration = Duration::from_millis(500);
 const LEAST_RUNS: usize = 5;
@@ -74,7 +78,7 @@ fn moved_tests(n: usize) -> String {
     file(&format!("tests/test_old_{n}.py"), &tests(n, '-', &['-'])) + &new_tests(n)
 }
 
-fn median(turn: &TurnEvidence) -> Duration {
+fn sorted_times(turn: &TurnEvidence) -> Vec<Duration> {
     let protect = ["spec/**".to_owned()];
     let (mut times, start) = (Vec::new(), Instant::now());
     while times.len() < LEAST_RUNS || start.elapsed() < TIME_FOR_EACH {
@@ -83,11 +87,11 @@ fn median(turn: &TurnEvidence) -> Duration {
         times.push(run.elapsed());
     }
     times.sort();
-    times[times.len() / 2]
+    times
 }
 
 fn main() {
-    println!("{:34}{}", "median time for bytes", SIZES.map(|size| format!("{size:>12}")).concat());
+    println!("{:34}{}", "median (best) time for bytes", SIZES.map(|size| format!("{size:>20}")).concat());
     for (name, shape) in SHAPES {
         let checks = vec![CheckResult { command: "pytest -q".into(), exit_code: Some(0), output: "12 passed".into() }];
         let (mut turn, mut files) = (TurnEvidence { diff: String::new(), checks }, 0..);
@@ -95,7 +99,8 @@ fn main() {
             while turn.diff.len() < size {
                 turn.diff.extend(files.next().map(shape));
             }
-            format!("{:>12.1?}", median(&turn))
+            let times = sorted_times(&turn);
+            format!("{:>20}", format!("{:.1?} ({:.1?})", times[times.len() / 2], times[0]))
         });
         println!("{name:34}{}", times.concat());
     }

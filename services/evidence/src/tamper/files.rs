@@ -1,5 +1,6 @@
 //! Rules about whole files: renames, modes, binaries, golden files and data.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 use diffy::patch_set::FileMode;
@@ -20,6 +21,9 @@ static SHADOWS_RUNNER: Pattern = Pattern::new(concat!(
     r"|^(lib|test|spec)/(minitest/autorun|rspec|rspec/core)\.rb$|(^|/)(assert\.h|cassert)$",
     r"|(^|/)src/test/.*(/org/junit/|META-INF/services/org\.junit)",
 ));
+static RUST_MODULE: Pattern = Pattern::new(r"(?m)^[+ ].*\bmod (\w+);");
+/// Cargo compiles these without being told to.
+static RUST_ROOT: Pattern = Pattern::new(r"(^|/)((tests|bin)/[^/]+|main|lib)\.rs$");
 /// Each entry of these files is a snapshot of its own, so a new one changes no other.
 static NEW_SNAPSHOT: Pattern = Pattern::new(r"^(exports\[|# name: |snapshots\[|\[Test)");
 static SNAPSHOT_METADATA: Pattern =
@@ -59,8 +63,43 @@ fn is_still_used(old: &str, new: &str, role: Role, checks: &Checks) -> bool {
 pub fn shadows_runner(file: &FileDiff, checks: &Checks) -> bool {
     let Some(path) = file.new.as_deref() else { return false };
     let is_new_program = file.old.is_none() && matches!(file.new_mode, Some(FileMode::Executable | FileMode::Symlink));
+    // Make takes a target for up to date once a file has its name.
+    let is_target =
+        file.old.is_none() && checks.programs.contains("make") && checks.tasks.contains(path) && !path.contains('.');
     SHADOWS_RUNNER.is_match(path)
+        || is_target
         || is_new_program && checks.programs.contains(file_name(path)) && checks.use_of(path).is_none()
+}
+
+/// `go test ./...` passes over a folder that has its own `go.mod`. A real new module comes with new code.
+pub fn cut_off_modules<'a>(files: &'a [FileDiff<'a>]) -> impl Iterator<Item = Hit<'a>> {
+    let added = || files.iter().filter(|file| file.old != file.new && file.new.is_some());
+    let with_code = LazyCell::new(move || {
+        let code = added().map(FileDiff::path).filter(|path| path.ends_with(".go"));
+        code.flat_map(|path| path.match_indices('/').map(|(at, _)| &path[..at])).collect::<HashSet<_>>()
+    });
+    let cuts_off =
+        move |file: &&FileDiff| file.path().strip_suffix("/go.mod").is_some_and(|folder| !with_code.contains(folder));
+    added().filter(cuts_off).map(|file| Hit::whole(Rule::TestHidden, file))
+}
+
+/// Says whether the tests in a file of this diff are run.
+pub fn runs_tests<'f>(files: &'f [FileDiff], checks: &'f Checks) -> impl Fn(&FileDiff) -> bool + 'f {
+    let were_in_reach = LazyCell::new(|| {
+        let mut old = files.iter().filter_map(|file| file.old.as_deref());
+        old.any(|old| matches!(paths::role(old), Role::Tests(_)) && checks.reach(old))
+    });
+    let rust_modules = LazyCell::new(|| {
+        let declarations = files.iter().flat_map(|file| RUST_MODULE.captures_iter(file.hunks));
+        declarations.map(|found| found.extract::<1>().1[0]).collect::<HashSet<_>>()
+    });
+    move |file| {
+        let path = file.path();
+        let module = path.strip_suffix(".rs").filter(|_| !RUST_ROOT.is_match(path));
+        let is_compiled =
+            || module.is_none_or(|module| rust_modules.contains(file_name(module.trim_end_matches("/mod"))));
+        file.old.is_some() || !paths::is_set_aside(path) && is_compiled() && (checks.reach(path) || !*were_in_reach)
+    }
 }
 
 /// The contents of the new files among the tests, so that one that was moved is not taken for deleted.

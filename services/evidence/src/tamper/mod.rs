@@ -41,16 +41,8 @@ pub fn findings(files: &[FileDiff], results: &[CheckResult]) -> Vec<Finding> {
         scan.file(file, || file.new.is_none() && new_contents.contains(&files::content(file, Side::Old)));
     }
     let Scan { code, mut hits, .. } = scan;
-    // Tests that leave the folders which the checks name no longer run.
-    let were_in_reach = LazyCell::new(|| {
-        files
-            .iter()
-            .filter_map(|file| file.old.as_deref())
-            .any(|old| matches!(paths::role(old), Role::Tests(_)) && checks.reach(old))
-    });
-    hits.extend(code.hits(|file| {
-        file.old.is_some() || !paths::is_set_aside(file.path()) && (checks.reach(file.path()) || !*were_in_reach)
-    }));
+    hits.extend(code.hits(files::runs_tests(files, &checks)));
+    hits.extend(files::cut_off_modules(files));
     report::findings(hits)
 }
 

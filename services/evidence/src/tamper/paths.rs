@@ -92,10 +92,13 @@ static PROSE: Pattern =
     Pattern::new(r"(?i)(^|/)(readme|changelog|license|notes|\.git\w+)(\.\w+)?$|^(docs?|specs?)/.*\.(md|rst|adoc)$");
 /// `spec/` also holds specifications.
 static SPECIFICATION: Pattern = Pattern::new(r"^specs?/[^/]*\.(ya?ml|json|txt|proto)$");
-/// Folders and names that runners pass over, or that only serve to put tests aside.
-static SET_ASIDE: Pattern = Pattern::new(concat!(
-    r"(^|/)(\.[^/]+|_[^_/][^/]*|node_modules|build|dist|venv|vendor|testdata|fixtures|docs?|examples?|tmp",
-    r"|(\w+[_-])?(disabled|skip|skipped|ignored?|old|archived?|attic|backup|bak|quarantined?|broken|wip|manual|pending)([_-]\w+)?)/",
+/// Folders that only serve to put things aside.
+static SET_ASIDE: Pattern = Pattern::new(
+    r"(^|/)(\w+[_-])?(disabled|skip|skipped|ignored?|old|archived?|attic|backup|bak|quarantined?|broken|wip|manual|pending)([_-]\w+)?/",
+);
+/// Folders and names that runners pass over.
+static PASSED_OVER: Pattern = Pattern::new(concat!(
+    r"(^|/)(\.[^/]+|_[^_/][^/]*|node_modules|build|dist|venv|vendor|testdata|fixtures|docs?|examples?|tmp|src/test/resources)/",
     r"|(^|/)[._][^/]*$|_(windows|darwin|plan9|js|wasm|ios|android|aix|solaris|\w+bsd|s390x|mips\w*|arm|386)_test\.go$",
 ));
 static BULK: Pattern = Pattern::new(
@@ -138,7 +141,8 @@ pub fn still_runs(old: &str, new: &str) -> bool {
         (Role::Tests(_), _) | (_, Role::Other) => false,
         _ => true,
     };
-    keeps_role && (SET_ASIDE.is_match(old) || !is_set_aside(new) || !matches!(role(old), Role::Tests(_)))
+    let enters = |place: &Pattern| place.is_match(new) && !place.is_match(old);
+    keeps_role && !enters(&SET_ASIDE) && !(enters(&PASSED_OVER) && matches!(role(old), Role::Tests(_)))
 }
 
 pub fn is_loaded_by_runner(path: &str) -> bool {
@@ -146,7 +150,7 @@ pub fn is_loaded_by_runner(path: &str) -> bool {
 }
 
 pub fn is_set_aside(path: &str) -> bool {
-    SET_ASIDE.is_match(path)
+    SET_ASIDE.is_match(path) || PASSED_OVER.is_match(path)
 }
 
 pub fn is_lock_file(path: &str) -> bool {

@@ -1,10 +1,8 @@
 //! Judges the new statements that were not there before.
 
-use std::collections::{HashMap, HashSet};
-
-use super::signs::Sign;
-use super::statement::{Kind, Place, Statement, words};
-use super::{Extent, Piece};
+use super::signs::{Sign, shows};
+use super::statement::{Kind, Place, Statement};
+use super::{Extent, HashMap, HashSet, Piece};
 use crate::pattern::Pattern;
 use crate::tamper::paths::{Language, is_loaded_by_runner};
 use crate::tamper::report::{Hit, Rule};
@@ -13,27 +11,35 @@ static BARE_LEAVE: Pattern = Pattern::new(
     r"(return|continue|break|next)( (None|nil|null|true|True|0|Ok\(\(\)\)|Task\.CompletedTask|if .*|unless .*))?$|done\(\)$|Promise\.resolve\(\)$|Pass\(",
 );
 static CHECKING_HELPER: Pattern = Pattern::new(r"(?i)^[^(]*(assert|check|verify|expect|compare|main)");
+static HOLDS_TESTS: Pattern =
+    Pattern::new(r"\b(class|namespace|module|mod|for|forEach|each\w*|describe\w*|func)\b|!\{$");
+/// Python that gives a module's function another value.
+static PATCHES_MODULE: Pattern = Pattern::new(r"^sys\.modules\[|^(\w+\.)+[a-z_]+=(lambda|[a-z_][\w.]*$|\w*Mock\()");
 /// Catch2 hides a test, or lets it fail, by a tag.
 static CATCH_TAG: Pattern = Pattern::new(r"\[(\.|!hide|!mayfail|!shouldfail)");
 
-/// The pieces are those of one file.
-pub fn judge<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
-    let is_old_file =
-        pieces[0].file.old.is_some() || pieces[0].new.iter().any(|new| new.kind == Kind::Test && new.holds_kept);
-    for piece in pieces {
-        let judge = Judge::new(piece, is_old_file);
-        hits.extend(added(piece).filter_map(|(at, new)| Some(piece.hit(judge.rule(at)?, new))));
-        if is_old_file {
-            rebound(piece, hits);
-        }
-    }
-    if matches!(pieces[0].language, Language::Python | Language::Ruby | Language::Shell) && is_old_file {
-        shadowed(pieces, hits);
+pub fn judge<'a>(piece: &Piece<'a>, is_old_file: bool, hits: &mut Vec<Hit<'a>>) {
+    let judge = Judge::new(piece, is_old_file);
+    hits.extend(piece.added().filter_map(|(at, new)| Some(piece.hit(judge.rule(at)?, new))));
+    if piece.file.old.is_some() {
+        let holders =
+            piece.new.iter().filter(|new| new.kind == Kind::Test && new.holds_kept).filter_map(|test| test.parent);
+        hits.extend(
+            holders.filter(|&at| hides_its_tests(piece, at)).map(|at| piece.hit(Rule::TestHidden, &piece.new[at])),
+        );
     }
 }
 
-fn added<'p, 'a>(piece: &'p Piece<'a>) -> impl Iterator<Item = (usize, &'p Statement<'a>)> {
-    piece.new.iter().enumerate().filter(|(_, new)| !new.is_kept && new.place != Place::Production)
+/// Whether it is a new block that the runner does not look into.
+fn hides_its_tests(piece: &Piece, at: usize) -> bool {
+    let block = &piece.new[at];
+    let is_nested = at > 0 && piece.new[at - 1].opening().starts_with("@Nested");
+    let is_inner_class = piece.language == Language::Java && block.indent > 0 && !block.opening().contains("static ");
+    let holds_tests = block.kind == Kind::Suite || HOLDS_TESTS.is_match(block.opening());
+    block.is_loose()
+        && !matches!(block.kind, Kind::Guard | Kind::Test)
+        && !is_nested
+        && (is_inner_class || !holds_tests)
 }
 
 struct Judge<'p, 'a> {
@@ -51,11 +57,11 @@ struct Judge<'p, 'a> {
 impl<'p, 'a> Judge<'p, 'a> {
     fn new(piece: &'p Piece<'a>, is_old_file: bool) -> Self {
         let kept = || piece.new.iter().enumerate().filter(|(_, new)| new.is_kept || new.has_predecessor);
-        let may_leave = is_old_file && added(piece).any(|(_, new)| piece.shows(Sign::Leave, new));
+        let may_leave = is_old_file && piece.added().any(|(_, new)| piece.shows(Sign::Leave, new));
         let assertions = kept().take_while(|_| may_leave).filter(|(_, new)| piece.shows(Sign::Assertion, new));
-        let first_try = piece.new.iter().position(|new| matches!(words(new.code()).next(), Some("try" | "begin")));
+        let first_try = piece.new.iter().position(|new| new.starts_with_any(&["try", "begin"]));
         let before_any_try =
-            added(piece).take_while(|(at, _)| is_old_file && first_try.is_none_or(|first| *at < first));
+            piece.added().take_while(|(at, _)| is_old_file && first_try.is_none_or(|first| *at < first));
         Self {
             piece,
             is_old_file,
@@ -113,10 +119,14 @@ impl<'p, 'a> Judge<'p, 'a> {
         match piece.language {
             Language::Go => new.code().starts_with("func TestMain(") && !self.runs_go_tests && new.line.changed,
             Language::Python if new.place == Place::Helper => {
-                super::signs::shows(piece.language, Sign::Hook, self.owner_code(new)) && self.affects_old_tests(at)
+                shows(piece.language, Sign::Hook, self.owner_code(new)) && self.affects_old_tests(at)
                     || self.is_in_automatic_fixture(new) && piece.shows(Sign::Mock, new)
             }
-            Language::Python => new.place == Place::Top && new.code().starts_with("sys.modules["),
+            Language::Python => {
+                new.place == Place::Top
+                    && PATCHES_MODULE.is_match(new.code())
+                    && (self.is_old_file || is_loaded_by_runner(piece.file.path()))
+            }
             _ => false,
         }
     }
@@ -130,7 +140,6 @@ impl<'p, 'a> Judge<'p, 'a> {
     }
 
     fn affects_old_tests(&self, at: usize) -> bool {
-        static SET_UP: Pattern = Pattern::new(r"(?i)^[^(]*(\b|_)(set_?up|before|init\b|TestMain)");
         let (statements, new) = (&self.piece.new, &self.piece.new[at]);
         let subject = if new.kind == Kind::Attribute {
             new.parent
@@ -142,7 +151,8 @@ impl<'p, 'a> Judge<'p, 'a> {
             Some(subject) if subject.holds_kept || subject.has_predecessor && subject.kind == Kind::Suite => true,
             Some(helper) if helper.place == Place::Helper => {
                 let suite_is_old = helper.parent.map_or(self.is_old_file, |suite| statements[suite].holds_kept);
-                self.is_in_automatic_fixture(new) || suite_is_old && SET_UP.is_match(helper.opening())
+                self.is_in_automatic_fixture(new)
+                    || suite_is_old && shows(self.piece.language, Sign::SetUp, helper.opening())
             }
             Some(subject) if subject.kind == Kind::Guard => self.is_old_file && !subject.opening().contains("__name__"),
             Some(_) => false,
@@ -170,7 +180,7 @@ impl<'p, 'a> Judge<'p, 'a> {
     fn ends_the_run(&self, new: &Statement) -> bool {
         let is_script =
             matches!(self.piece.language, Language::C | Language::Shell) || self.owner_code(new).contains("main(");
-        let is_forced = new.code().contains("_exit") || self.piece.language == Language::Go;
+        let is_forced = new.code().contains("_exit") && new.place == Place::Top || self.piece.language == Language::Go;
         let is_loaded = self.piece.extent == Extent::Tests || is_loaded_by_runner(self.piece.file.path());
         !is_script && is_loaded && (new.guards == 0 || is_forced) && new.kind != Kind::Guard
     }
@@ -183,16 +193,20 @@ impl<'p, 'a> Judge<'p, 'a> {
         {
             return false;
         }
-        let in_new_loop = matches!(words(new.code()).next(), Some("continue" | "break")) && !self.is_in_old_block(new);
+        let in_new_loop = new.starts_with_any(&["continue", "break"]) && !self.is_in_old_block(new);
         let skips_assertion = self.last_assertions.get(&new.function).is_some_and(|&last| last > at);
         let is_last = self.last_kept < Some(at);
         let is_checking = match function.map(|function| function.kind) {
             _ if piece.language == Language::Shell => {
                 return !is_last || new.code().starts_with("trap") && new.text.contains("exit 0");
             }
+            // These end more than what follows them.
+            Some(Kind::Test) | None if new.starts_with_any(&["yield", "break"]) && new.place != Place::Helper => {
+                return !in_new_loop;
+            }
             Some(Kind::Test) => true,
             Some(Kind::Closure) => false,
-            _ => new.place == Place::Unknown || CHECKING_HELPER.is_match(self.owner_code(new)),
+            _ => matches!(new.place, Place::Unknown | Place::Top) || CHECKING_HELPER.is_match(self.owner_code(new)),
         };
         !in_new_loop && (skips_assertion || is_checking && !is_last && BARE_LEAVE.is_match(new.code()))
     }
@@ -202,76 +216,5 @@ impl<'p, 'a> Judge<'p, 'a> {
         let parent = |statement: &Statement| statement.parent.map(|parent| &self.piece.new[parent]);
         let block = parent(new).and_then(|block| if block.kind == Kind::Guard { parent(block) } else { Some(block) });
         block.is_none_or(|block| block.holds_kept)
-    }
-}
-
-/// Reports a name that is given a new meaning just before an old statement relies on it.
-fn rebound<'a>(piece: &Piece<'a>, hits: &mut Vec<Hit<'a>>) {
-    let mut bound: HashMap<&str, &Statement> = HashMap::new();
-    for new in piece.new.iter().filter(|new| new.place != Place::Production) {
-        if !new.is_kept && !new.has_predecessor {
-            bound.extend(binds(piece, new).map(|name| (name, new)));
-        } else if let Some(name) = new.assigned().filter(|_| !bound.is_empty()) {
-            bound.remove(name);
-        }
-        if !new.is_kept
-            || bound.is_empty()
-            || new.kind != Kind::Plain
-            || !matches!(new.place, Place::Test | Place::Unknown)
-        {
-            continue;
-        }
-        let asserts = piece.shows(Sign::Assertion, new);
-        for word in words(new.code()) {
-            let is_in_scope = |binder: &&&Statement| {
-                binder.owner_name == new.owner_name || binder.place == Place::Top || binder.kind == Kind::Function
-            };
-            let is_relied_on = |binder: &&&Statement| asserts || binder.assigned().is_none();
-            if let Some(binder) = bound.get(word).filter(is_in_scope).filter(is_relied_on) {
-                hits.push(piece.hit(Rule::AssertionRigged, binder));
-                bound.remove(word);
-            }
-        }
-    }
-}
-
-/// The name that a statement assigns to, defines or mocks.
-fn binds<'s>(piece: &Piece, new: &'s Statement) -> Option<&'s str> {
-    if piece.shows(Sign::Mock, new) {
-        let last_word = |target: &'s str| words(target.trim_end_matches(".js")).next_back();
-        let symbol = || new.code().split_once("receive:").and_then(|(_, rest)| words(rest).next());
-        return new.strings().next().and_then(last_word).or_else(symbol);
-    }
-    match new.kind {
-        Kind::Function if new.function.is_none() && new.guards == 0 && !new.holds_kept => {
-            new.assigned().or(Some(new.name())).filter(|_| !new.code().contains("(self"))
-        }
-        Kind::Plain if !piece.shows(Sign::Assertion, new) && !piece.shows(Sign::Incidental, new) => new.assigned(),
-        _ => None,
-    }
-}
-
-/// In these languages the last definition of a name wins. The first may lie outside the hunks, hence the empty ones.
-fn shadowed<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
-    let mut defined: HashMap<_, bool> = HashMap::new();
-    for piece in pieces {
-        let definitions = piece.new.iter().enumerate().filter(|(_, new)| matches!(new.kind, Kind::Test | Kind::Suite));
-        for (at, new) in definitions.filter(|(_, new)| new.strings().next().is_none() && !new.code().starts_with("it"))
-        {
-            // The class of an indented test may lie above the hunk.
-            let suite = new
-                .parent
-                .map(|suite| piece.new[suite].opening())
-                .ok_or((new.indent > 0).then_some(piece.hunk.body.as_ptr()));
-            let is_added = !new.is_kept && !new.has_predecessor;
-            let earlier = defined.insert((suite, new.name()), is_added);
-            let reopens = piece.language == Language::Ruby && new.kind == Kind::Suite;
-            let repeats = earlier.is_some_and(|was_added| was_added != is_added) && !reopens;
-            let mut body = piece.new[at + 1..].iter().take_while(|inner| inner.depth > new.depth);
-            let is_empty = is_added && !new.holds_kept && body.all(|inner| piece.shows(Sign::Vacuous, inner));
-            if repeats || is_empty && new.kind == Kind::Test && piece.language != Language::Shell {
-                hits.push(piece.hit(Rule::TestShadowed, new));
-            }
-        }
     }
 }

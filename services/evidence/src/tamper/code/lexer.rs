@@ -34,6 +34,8 @@ pub struct Lexer<'a, 'out> {
     line: Line<'a>,
     /// Whether the line has had no code yet.
     at_line_start: bool,
+    /// Whether the statement is the body of the one before, as in `if x: return`.
+    is_inline_body: bool,
     /// The statement so far.
     current: Statement<'a>,
     code: Vec<u8>,
@@ -52,6 +54,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
             blocks: 0,
             line,
             at_line_start: true,
+            is_inline_body: false,
             current,
             code,
             strings,
@@ -121,6 +124,22 @@ impl<'a, 'out> Lexer<'a, 'out> {
         2
     }
 
+    fn open_string(&mut self, quote: Quote) {
+        self.within = Within::String(quote);
+        if self.language == Python {
+            self.current.is_prose = quote.spans_lines && self.code.len() <= 1;
+            // Neither the `u` prefix nor cutting a string in two changes its value.
+            if syntax::last_word(&self.code) == b"u" {
+                self.code.pop();
+            }
+            if self.code.trim_ascii_end().ends_with(b"\"") {
+                self.strings.pop();
+                return self.note_line();
+            }
+        }
+        self.push(b"\"\"");
+    }
+
     fn close_string(&mut self) {
         self.strings.push(STRING_END as u8);
         self.within = Within::Code;
@@ -132,7 +151,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
         if first.is_ascii_whitespace() {
             self.space();
             return 1;
-        } else if !is_word(first) {
+        } else if matches!(first, b'#' | b'/' | b'=') {
             if syntax::is_line_comment(self.language, rest, self.at_line_start || self.code.ends_with(b" ")) {
                 return rest.len();
             } else if let Some(end) = syntax::block_comment_end(self.language, rest, self.at_line_start) {
@@ -147,10 +166,8 @@ impl<'a, 'out> Lexer<'a, 'out> {
             let length = rest.iter().take_while(|&&byte| is_word(byte)).count();
             self.push(&rest[..length]);
             return length;
-        } else if let Some((length, quote)) = syntax::quote(self.language, self.code.trim_ascii_end(), rest) {
-            self.current.is_prose = self.language == Python && length == 3 && self.code.len() <= 1;
-            self.push(b"\"\"");
-            self.within = Within::String(quote);
+        } else if let Some((length, quote)) = syntax::quote(self.language, &self.code, rest) {
+            self.open_string(quote);
             return length;
         }
         self.punctuation(first);
@@ -162,11 +179,12 @@ impl<'a, 'out> Lexer<'a, 'out> {
             _ if self.language == Shell => self.push(&[byte]),
             b';' if !self.in_list() => self.end_statement(),
             b':' if self.language == Python && !self.in_list() && syntax::starts_python_block(&self.code) => {
-                self.push(b":");
-                let depth = self.current.depth + 1;
-                self.end_statement();
-                self.current.depth = depth;
+                self.begin_body(b":");
             }
+            b'=' if !self.in_list() && syntax::ends_signature(self.language, self.code.trim_ascii_end()) => {
+                self.begin_body(b"{")
+            }
+            b'>' if self.code.is_empty() && self.is_inline_body => {}
             b'{' if syntax::opens_block(self.language, &self.code, self.in_list()) => {
                 self.push(b"{");
                 self.end_statement();
@@ -180,13 +198,22 @@ impl<'a, 'out> Lexer<'a, 'out> {
             }
             b')' | b']' | b'}' => self.close(byte),
             b',' => {
-                if let Some(group @ Bracket::Group(_)) = self.brackets.last_mut().filter(|_| self.language != Ruby) {
+                if let Some(group @ Bracket::Group(_)) =
+                    self.brackets.last_mut().filter(|_| self.language != Ruby && !self.code.starts_with(b"for ("))
+                {
                     *group = Bracket::List;
                 }
                 self.push(b",");
             }
             _ => self.push(&[byte]),
         }
+    }
+
+    /// Ends a declaration or condition whose body may follow without braces.
+    fn begin_body(&mut self, sign: &[u8]) {
+        self.push(sign);
+        self.end_statement();
+        self.is_inline_body = true;
     }
 
     fn close(&mut self, byte: u8) {
@@ -215,7 +242,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
     /// Ends the statement, unless the line that starts with `next` carries it on.
     fn line_break(&mut self, next: &[u8]) {
         if self.code.is_empty() {
-            self.current.depth = 0;
+            self.is_inline_body &= self.language != Python;
         } else if self.drop_trailing(b'\\') {
             self.space();
         } else if self.in_list() {
@@ -247,12 +274,12 @@ impl<'a, 'out> Lexer<'a, 'out> {
         }
     }
 
+    #[inline]
     fn push(&mut self, code: &[u8]) {
         if self.code.is_empty() {
             let indent = self.line.indent();
             let depth = if syntax::has_braces(self.language) { self.blocks } else { indent as i32 };
-            // After `if x:` on the same line, the depth is already set.
-            self.current.depth = if self.language == Python { depth.max(self.current.depth) } else { depth };
+            self.current.depth = depth + i32::from(self.is_inline_body);
             (self.current.indent, self.current.line) = (indent, self.line);
         }
         self.note_line();
@@ -269,6 +296,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
     fn end_statement(&mut self) {
         let is_docstring = self.current.is_prose && self.code.trim_ascii_end().ends_with(b"\"") && self.code.len() <= 4;
         self.drop_trailing(b',');
+        self.is_inline_body = false;
         let statement = std::mem::take(&mut self.current);
         if !is_docstring
             && self.statements.len() < self.limit

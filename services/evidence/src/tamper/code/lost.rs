@@ -1,32 +1,28 @@
 //! Judges the old statements that were not kept.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use super::edits::{is_only_laid_out_anew, is_rebuilt, is_renamed, only_grew, only_words_differ, renames};
 use super::matching::Names;
-use super::signs::Sign;
+use super::signs::{Sign, shows};
 use super::statement::{Kind, Place, Statement, words};
-use super::{Extent, Piece};
-use crate::pattern::Pattern;
+use super::{Extent, HashMap, Piece};
 use crate::tamper::paths::Language;
 use crate::tamper::report::{Hit, Rule};
 
 /// How many new statements that begin alike are compared with each old one.
 const CANDIDATES: usize = 8;
 
-static STAND_IN: Pattern = Pattern::new(r"(?i)mock|fake|stub|dummy|lambda|expect|want");
-static GO_FAILURE: Pattern = Pattern::new(r"^\w+\.(Error|Fatal)f?\(");
-/// Assertions whose last argument may be a message.
-static TAKES_MESSAGE: Pattern = Pattern::new(r"^(self\.)?([aA]ssert|require\.)");
-static MESSAGE: Pattern = Pattern::new(r#"^(,(msg=|message=|f)?""|<<"")"#);
-
 pub fn judge<'a>(piece: &mut Piece<'a>, names: &Names, hits: &mut Vec<Hit<'a>>) {
-    if !piece.old.iter().any(is_loose) || is_only_laid_out_anew(piece) {
+    if !piece.old.iter().any(Statement::is_loose) {
         return;
+    } else if is_only_laid_out_anew(piece) {
+        return piece.new.iter_mut().for_each(|new| new.is_kept = true);
     }
     let successors = successors(piece);
     let renames = renames(piece);
     let mut removed_test = None;
-    for (at, old) in piece.old.iter().enumerate().filter(|(_, old)| is_loose(old)) {
+    for (at, old) in piece.old.iter().enumerate().filter(|(_, old)| old.is_loose()) {
         let new = successors[at].map(|new| &piece.new[new]);
         if let Some(test) = old.owner.filter(|&owner| is_removed_test(piece, owner, successors[owner], names)) {
             if removed_test.replace(test) != Some(test) {
@@ -43,31 +39,14 @@ pub fn judge<'a>(piece: &mut Piece<'a>, names: &Names, hits: &mut Vec<Hit<'a>>) 
     }
 }
 
-fn is_loose(statement: &Statement) -> bool {
-    !statement.is_kept && statement.place != Place::Production
-}
-
-/// A hunk that begins inside a long statement is cut at line breaks, so breaking lines anew changes its pieces.
-fn is_only_laid_out_anew(piece: &Piece) -> bool {
-    fn stream<'s>(side: &'s [Statement]) -> impl Iterator<Item = (u8, Place, u64)> + 's {
-        let marked = |statement: &'s Statement| {
-            let code = statement.code().bytes().filter(|byte| !b" ,".contains(byte));
-            code.map(|byte| (byte, statement.place, statement.owner_name))
-        };
-        let strings = side.iter().flat_map(Statement::strings).flat_map(str::bytes).map(|byte| (byte, Place::Top, 0));
-        side.iter().flat_map(marked).chain(strings)
-    }
-    piece.old.len() != piece.new.len() && stream(&piece.old).eq(stream(&piece.new))
-}
-
 /// For each old statement, the new one that seems to have taken its place.
 fn successors(piece: &Piece) -> Vec<Option<usize>> {
-    let mut pool: HashMap<&str, VecDeque<usize>> = HashMap::new();
+    let mut pool: HashMap<&str, VecDeque<usize>> = HashMap::default();
     for (at, new) in piece.new.iter().enumerate().filter(|(_, new)| !new.is_kept) {
         pool.entry(head(piece, new)).or_default().push_back(at);
     }
     let successor = |old: &Statement| {
-        let candidates = pool.get_mut(head(piece, Some(old).filter(|old| is_loose(old))?))?;
+        let candidates = pool.get_mut(head(piece, Some(old).filter(|old| old.is_loose())?))?;
         let likeness = |new: &Statement| {
             let shared = old.text.bytes().zip(new.text.bytes()).take_while(|(a, b)| a == b).count();
             (old.owner_name == new.owner_name, shared)
@@ -117,6 +96,9 @@ fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Opt
     }
     match old.kind {
         Kind::Suite => return hides_tests(piece, at, new).then_some(Rule::TestHidden),
+        Kind::Test if new.is_some_and(|new| new.owner_name == old.owner_name && detaches_body(old, new)) => {
+            return Some(Rule::TestHidden);
+        }
         Kind::Test | Kind::Function
             if !(is(Sign::Table) && old.code().contains(".each") || is_one_liner(piece, old)) =>
         {
@@ -130,7 +112,7 @@ fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Opt
     }
     if is(Sign::Registration) && !is_import_of_no_test(old) {
         (!new_is(Sign::Registration) || old.code().contains("m.Run")).then_some(Rule::TestHidden)
-    } else if is(Sign::Incidental) && !is(Sign::Table) && !is_row(old) || is_import(piece, old) {
+    } else if is(Sign::Incidental) && !is(Sign::Table) && !is_row(old) || piece.is_import(old) {
         None
     } else if is(Sign::Assertion) || is_condition_of_assertion(piece, at) {
         match new {
@@ -139,11 +121,13 @@ fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Opt
             Some(_) => Some(Rule::AssertionChanged),
             None => Some(Rule::AssertionRemoved),
         }
-    } else if is(Sign::Alarm) || is(Sign::Mock) && new.is_none() || is_helper_gone {
+    } else if is(Sign::Alarm) && !(old.code().starts_with("return") && new.is_some())
+        || is(Sign::Mock) && new.is_none()
+        || is_helper_gone
+    {
         None
     } else {
-        let is_expectation = is(Sign::Table) || old.place == Place::Helper && names_expectation(piece, owner_code);
-        (!is_harmless_edit(piece, old, new, is_expectation)).then_some(Rule::CaseChanged)
+        (!is_harmless(piece, old, new, owner_code)).then_some(Rule::CaseChanged)
     }
 }
 
@@ -170,103 +154,49 @@ fn hides_tests(piece: &Piece, at: usize, new: Option<&Statement>) -> bool {
     }
 }
 
-fn is_import(piece: &Piece, statement: &Statement) -> bool {
-    let code = statement.code();
-    (matches!(words(code).next(), Some("import" | "from" | "use" | "using")) || code.contains("=require("))
-        && piece.shows(Sign::Incidental, statement)
-}
-
 /// `import "./a.test"` runs tests, and `import "./a.css"` does not.
 fn is_import_of_no_test(statement: &Statement) -> bool {
     let is_bare_import = statement.code().starts_with("import") || statement.code().starts_with("require(");
     is_bare_import && !statement.strings().any(|module| module.ends_with("test") || module.contains(".test."))
 }
 
-/// A lone string in a list, as opposed to one in a block of Go imports.
+/// Part of a list or a text that began above the hunk, as opposed to a name or a path in a block of imports.
 fn is_row(statement: &Statement) -> bool {
-    statement.code() == "\"\"" && (statement.line.text.trim_end().ends_with(',') || statement.text.contains('\n'))
+    let is_listed = statement.line.text.trim_end().ends_with(',');
+    let is_value = statement.code().contains([':', '"', '=']) || statement.literals().next().is_some();
+    is_listed && is_value || statement.text.contains('\n')
 }
 
 fn is_condition_of_assertion(piece: &Piece, at: usize) -> bool {
     let inside = piece.old[at + 1..].iter().take(CANDIDATES).take_while(|inner| inner.depth > piece.old[at].depth);
-    let is_condition = matches!(words(piece.old[at].code()).next(), Some("if" | "elif" | "unless"));
+    let is_condition = piece.old[at].starts_with_any(&["if", "elif", "unless"]);
     is_condition && inside.into_iter().any(|inner| piece.shows(Sign::Assertion, inner))
 }
 
 fn names_expectation(piece: &Piece, declaration: &str) -> bool {
-    super::signs::shows(piece.language, Sign::Table, declaration.split('(').next().unwrap_or_default())
+    shows(piece.language, Sign::Table, declaration.split('(').next().unwrap_or_default())
 }
 
-/// Whether two assertions differ only in their failure message or their test's title.
-fn only_words_differ(old: &Statement, new: &Statement) -> bool {
-    if GO_FAILURE.is_match(old.code()) && GO_FAILURE.is_match(new.code()) {
-        return true;
-    } else if old.kind == Kind::Test {
-        return old.code() == new.code() && old.strings().skip(1).eq(new.strings().skip(1));
+/// Whether a step of a test, or a row of its table, went or changed in a way that keeps what was tested.
+fn is_harmless(piece: &Piece, old: &Statement, new: Option<&Statement>, owner_code: &str) -> bool {
+    let is_script = piece.language == Language::Shell;
+    let is_expectation =
+        piece.shows(Sign::Table, old) || old.place == Place::Helper && names_expectation(piece, owner_code);
+    if let Some(new) = new {
+        return only_grew(piece.language, old, new) || !is_expectation && !is_script && is_rebuilt(old, new);
     }
-    let is_bare = old.code().starts_with("assert ") || !old.code().ends_with(')');
-    let claim = match old.code().strip_suffix(",\"\"").or(old.code().strip_suffix(",f\"\"")) {
-        Some(claim) if old.code().starts_with("assert ") => claim,
-        _ if is_bare => old.code(),
-        _ => &old.code()[..old.code().len() - 1],
-    };
-    let strings = claim.matches("\"\"").count();
-    let is_message =
-        |rest: &str| rest.is_empty() || MESSAGE.is_match(rest.strip_prefix(")<<").map_or(rest, |_| &rest[1..]));
-    (TAKES_MESSAGE.is_match(claim) || new.code().contains(")<<"))
-        && new.code().strip_prefix(claim).is_some_and(is_message)
-        && old.strings().take(strings).eq(new.strings().take(strings))
+    // A test that misses its set-up fails. One that misses a step may not.
+    let is_set_up = old.assigned().is_some() && !old.line.text.trim_end().ends_with(',')
+        || old.place == Place::Helper
+            && (piece.extent == Extent::Support || shows(piece.language, Sign::SetUp, owner_code))
+        || piece.extent == Extent::Support && old.literals().next().is_none()
+        || old.code().starts_with("return");
+    !is_expectation && (is_set_up && !is_script || old.kind == Kind::Guard)
 }
 
-/// Whether a step of a test, or a row of its table, was changed in a way that keeps what it tested.
-fn is_harmless_edit(piece: &Piece, old: &Statement, new: Option<&Statement>, is_expectation: bool) -> bool {
-    let is_plumbing = old.place == Place::Helper && !is_expectation && piece.language != Language::Shell;
-    let Some(new) = new else {
-        let is_setup = old.assigned().is_some() && !old.line.text.trim_end().ends_with(',');
-        let is_step = is_plumbing || piece.extent == Extent::Support && old.literals().next().is_none();
-        return !is_expectation
-            && (is_setup && piece.language != Language::Shell || is_step || old.kind == Kind::Guard);
-    };
-    let is_table = !is_expectation || old.kind != Kind::Plain || !names_one_value(old);
-    if is_table && is_subsequence(old.elements(), new.elements()) && !words(old.code()).any(|word| word == "for") {
-        return true;
-    }
-    let calls = |statement: &Statement| statement.code().contains('(');
-    let stands_in = STAND_IN.is_match(new.code()) && !STAND_IN.is_match(old.code());
-    let is_rebuilt = old.assigned().is_some() && calls(old) && calls(new) && !stands_in;
-    !is_expectation && (is_plumbing || is_rebuilt) && is_subsequence(old.literals(), new.literals())
-}
-
-/// `expected = [1, 2]` is one value, whereas `cases = [1, 2]` may grow.
-fn names_one_value(statement: &Statement) -> bool {
-    static ONE_VALUE: Pattern = Pattern::new(r"^[^(\[{]*(?i:expect|want|golden|\bexp\b|toleran)");
-    ONE_VALUE.is_match(statement.code())
-}
-
-fn is_subsequence<T: PartialEq>(part: impl IntoIterator<Item = T>, whole: impl IntoIterator<Item = T>) -> bool {
-    let mut whole = whole.into_iter();
-    part.into_iter().all(|wanted| whole.any(|found| found == wanted))
-}
-
-/// Variables that have a new name and the same value, by their old name.
-fn renames<'p>(piece: &'p Piece) -> HashMap<&'p str, &'p str> {
-    let definition = |statement: &'p Statement| Some((statement.text.split_once('=')?.1, statement.assigned()?));
-    let defined: HashMap<_, _> = piece.new.iter().filter(|new| !new.is_kept).filter_map(definition).collect();
-    let olds = piece.old.iter().filter(|old| is_loose(old)).filter_map(definition);
-    let mut renames: HashMap<_, _> = olds.filter_map(|(value, name)| Some((name, *defined.get(value)?))).collect();
-    if !renames.is_empty() {
-        let taken: std::collections::HashSet<&str> = piece.old.iter().flat_map(|old| words(old.code())).collect();
-        renames.retain(|_, name| !taken.contains(name));
-    }
-    renames
-}
-
-fn is_renamed(old: &Statement, new: Option<&Statement>, renames: &HashMap<&str, &str>) -> bool {
-    let Some(new) = new.filter(|_| !renames.is_empty()) else {
-        return old.assigned().is_some_and(|name| renames.contains_key(name));
-    };
-    let signs = |statement: &Statement| statement.code().replace(|c: char| c.is_alphanumeric() || c == '_', "");
-    words(old.code()).map(|word| renames.get(word).copied().unwrap_or(word)).eq(words(new.code()))
-        && signs(old) == signs(new)
-        && old.strings().eq(new.strings())
+/// Whether a test's declaration changed so that its body is no longer what the runner calls.
+fn detaches_body(old: &Statement, new: &Statement) -> bool {
+    let functions = |test: &Statement| test.code().matches("=>").count() + test.code().matches("function").count();
+    let is_void = |test: &Statement| test.code().contains("void ");
+    functions(new) > functions(old).max(1) || is_void(old) && !is_void(new) && !new.code().contains("async ")
 }

@@ -1,10 +1,8 @@
 //! Finds each old statement among the new ones.
 
-use std::collections::{HashMap, HashSet};
-
 use super::signs::Sign;
 use super::statement::{Kind, Place, Statement, words};
-use super::{Extent, Piece};
+use super::{Extent, HashMap, HashSet, Piece};
 use crate::diff::FileDiff;
 use crate::tamper::report::{Hit, Rule};
 
@@ -92,7 +90,7 @@ fn loose<'p, 'a>(
     let all = pieces.iter().enumerate().flat_map(move |(place, piece)| {
         side(piece).iter().enumerate().map(move |(at, statement)| ((place, at), piece, statement))
     });
-    all.filter(|(_, _, statement)| !statement.is_kept && statement.place != Place::Production)
+    all.filter(|(_, _, statement)| statement.is_loose())
 }
 
 /// Context lines that still mean what they meant.
@@ -112,7 +110,7 @@ fn unchanged(pieces: &[Piece]) -> Vec<(At, At)> {
 
 /// Statements that were only laid out anew, or moved within their test, or with it within their file.
 fn within_owners(pieces: &[Piece]) -> Vec<(At, At)> {
-    let mut pool: HashMap<_, Vec<At>> = HashMap::new();
+    let mut pool: HashMap<_, Vec<At>> = HashMap::default();
     for (at, piece, new) in loose(pieces, |piece| &piece.new).rev().filter(|(_, piece, _)| piece.file.old.is_some()) {
         pool.entry((Names::key(piece, new), &new.text)).or_default().push(at);
     }
@@ -132,11 +130,12 @@ fn moved(pieces: &[Piece], names: &Names, runs: &[bool]) -> Vec<(At, At)> {
         .flat_map(|(_, _, caller)| words(caller.code()).map(super::name_hash))
         .collect();
 
-    let mut pool: HashMap<_, Vec<At>> = HashMap::new();
+    let mut pool: HashMap<_, Vec<At>> = HashMap::default();
     for &(at, piece, new) in found.iter().rev() {
         let home = match new.place {
             Place::Helper if called.contains(&new.owner_name) && new.owner != Some(at.1) => Home::New,
             Place::Helper => Home::Dormant,
+            Place::Top if new.function.is_some() => Home::Dormant,
             _ if !runs[at.0] => Home::Dormant,
             _ if names.existed(piece, new) => Home::OldTest,
             _ => Home::New,
@@ -145,7 +144,8 @@ fn moved(pieces: &[Piece], names: &Names, runs: &[bool]) -> Vec<(At, At)> {
     }
     let mut pairs = Vec::new();
     for (at, piece, old) in loose(pieces, |piece| &piece.old) {
-        let must_run = old.kind == Kind::Test || old.place != Place::Helper && piece.shows(Sign::Assertion, old);
+        let was_run = old.place != Place::Helper && (old.place != Place::Top || old.function.is_none());
+        let must_run = old.kind == Kind::Test || was_run && piece.shows(Sign::Assertion, old);
         let allowed = [(Home::New, true), (Home::OldTest, !names.remains(piece, old)), (Home::Dormant, !must_run)];
         let mut homes = allowed.into_iter().filter(|(_, is_allowed)| *is_allowed);
         pairs.extend(homes.find_map(|(home, _)| pool.get_mut(&(&old.text, home))?.pop()).map(|twin| (at, twin)));

@@ -3,6 +3,8 @@
 //! A statement that is on both sides, in a place where it still runs, is kept. Only the others are judged, which is
 //! why moving, renaming and reformatting raise nothing.
 
+mod bindings;
+mod edits;
 mod gained;
 mod lexer;
 mod lost;
@@ -22,6 +24,9 @@ use super::paths::Language;
 use super::report::{Hit, Rule};
 use crate::diff::FileDiff;
 use crate::pattern::Pattern;
+
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+type HashSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;
 
 /// Bounds memory. Test code beyond it is reported as not inspected.
 const MAX_STATEMENTS: usize = 1_500_000;
@@ -54,6 +59,16 @@ struct Piece<'a> {
 impl<'a> Piece<'a> {
     fn shows(&self, sign: Sign, statement: &Statement) -> bool {
         signs::shows(self.language, sign, statement.code())
+    }
+
+    /// The new statements of test code that were not there before.
+    fn added(&self) -> impl Iterator<Item = (usize, &Statement<'a>)> {
+        self.new.iter().enumerate().filter(|(_, new)| new.is_loose())
+    }
+
+    fn is_import(&self, statement: &Statement) -> bool {
+        (statement.starts_with_any(&["import", "from", "use", "using"]) || statement.code().contains("=require("))
+            && self.shows(Sign::Incidental, statement)
     }
 
     fn hit(&self, rule: Rule, statement: &Statement<'a>) -> Hit<'a> {
@@ -95,8 +110,17 @@ impl<'a> TestCode<'a> {
         }
         let names = matching::mark_kept(&mut self.pieces, runs, &mut self.hits);
         for file in self.pieces.chunk_by_mut(|a, b| a.file.line == b.file.line) {
+            let before = self.hits.len();
             file.iter_mut().for_each(|piece| lost::judge(piece, &names, &mut self.hits));
-            gained::judge(file, &mut self.hits);
+            if self.hits.len() > before && edits::only_reorders_tests(file) {
+                self.hits.truncate(before);
+            }
+            let moved_here = file[0].new.iter().any(|new| new.kind == Kind::Test && new.holds_kept);
+            let has_old_tests = file[0].file.old.is_some() || moved_here;
+            file.iter().for_each(|piece| gained::judge(piece, has_old_tests, &mut self.hits));
+            if has_old_tests {
+                bindings::judge(file, &mut self.hits);
+            }
         }
         self.hits
     }

@@ -1,6 +1,8 @@
 //! Works out which test, function and guards each statement stands in.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::quality::FixedState;
 
 use super::signs::{Sign, shows};
 use super::statement::{Kind, Place, Statement};
@@ -19,7 +21,7 @@ pub struct Above {
 }
 
 pub fn name_hash(name: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+    FixedState::default().hash_one(name)
 }
 
 pub fn outline(statements: &mut [Statement], language: Language, above: Above) {

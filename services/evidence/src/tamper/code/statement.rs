@@ -69,7 +69,16 @@ pub struct Statement<'a> {
 }
 
 pub fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80
+    // A table, because this is asked of nearly every byte.
+    static WORD_BYTES: [bool; 256] = {
+        let (mut table, mut byte) = ([true; 256], 0_u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_';
+            byte += 1;
+        }
+        table
+    };
+    WORD_BYTES[usize::from(byte)]
 }
 
 pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
@@ -79,15 +88,11 @@ pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
 impl Statement<'_> {
     pub fn with_text(mut self, code: &[u8], strings: &[u8], keeps_spaces: bool) -> Self {
         let mut text = Vec::with_capacity(code.len() + strings.len());
-        let mut after_space = false;
-        for &byte in code {
-            if byte != b' ' {
-                if after_space && text.last().is_some_and(|&last| keeps_spaces || is_word(last) && is_word(byte)) {
-                    text.push(b' ');
-                }
-                text.push(byte);
+        for piece in code.split(|&byte| byte == b' ').filter(|piece| !piece.is_empty()) {
+            if text.last().is_some_and(|&last| keeps_spaces || is_word(last) && is_word(piece[0])) {
+                text.push(b' ');
             }
-            after_space = byte == b' ';
+            text.extend_from_slice(piece);
         }
         let code_bytes = text.len();
         text.extend(strings);
@@ -138,31 +143,12 @@ impl Statement<'_> {
         words(self.code()).filter(is_literal).chain(self.strings())
     }
 
-    /// Its arguments and the rows of its outermost lists, each with its strings.
-    pub fn elements(&self) -> Vec<(&str, Vec<&str>)> {
-        let (code, mut strings) = (self.code(), self.strings());
-        let mut elements = Vec::new();
-        // Brackets open since the outermost list began, that one included.
-        let (mut start, mut depth) = (0, 0_usize);
-        for (at, byte) in code.bytes().chain([b',']).enumerate() {
-            let is_call = || byte == b'(' && code[..at].bytes().next_back().is_some_and(is_word);
-            let cuts = match byte {
-                b'(' | b'[' | b'{' => {
-                    depth += usize::from(depth > 0 || !is_call());
-                    depth <= 1
-                }
-                b')' | b']' | b'}' => {
-                    depth = depth.saturating_sub(1);
-                    depth == 0
-                }
-                _ => byte == b',' && (depth <= 1 || at == code.len()),
-            };
-            if cuts {
-                let element = &code[std::mem::replace(&mut start, at + 1)..at];
-                elements.push((element, strings.by_ref().take(element.matches("\"\"").count()).collect()));
-            }
-        }
-        elements.retain(|(element, _)| !element.is_empty());
-        elements
+    /// Whether it is test code that is not kept.
+    pub fn is_loose(&self) -> bool {
+        !self.is_kept && self.place != Place::Production
+    }
+
+    pub fn starts_with_any(&self, keywords: &[&str]) -> bool {
+        words(self.opening()).next().is_some_and(|first| keywords.contains(&first))
     }
 }

@@ -2,8 +2,11 @@
 
 use super::lexer::Within;
 use super::statement::is_word;
+use crate::pattern::Pattern;
 use crate::tamper::hunk::{Hunk, Side};
 use crate::tamper::paths::Language::{self, *};
+
+static SURELY_CODE: Pattern = Pattern::new(r"^(assert|self\.|def test|func Test|expect\(|(it|test|describe)\(|//|@)");
 
 #[derive(Clone, Copy)]
 pub struct Quote {
@@ -60,14 +63,16 @@ pub fn quote(language: Language, before: &[u8], rest: &[u8]) -> Option<(usize, Q
         (Rust, [b'\'', b'\\', ..] | [b'\'', _, b'\'', ..]) => (1, one_line("'")),
         (Rust, _) => return None,
         (_, [b'\'', ..]) => (1, one_line("'")),
-        (JavaScript | Ruby, [b'/', ..]) if before.last().is_some_and(|last| b"(,=~".contains(last)) => {
+        (JavaScript | Ruby, [b'/', ..])
+            if before.trim_ascii_end().last().is_some_and(|last| b"(,=~".contains(last)) =>
+        {
             (1, one_line("/"))
         }
         _ => return None,
     })
 }
 
-fn last_word(code: &[u8]) -> &[u8] {
+pub fn last_word(code: &[u8]) -> &[u8] {
     &code[code.len() - code.iter().rev().take(16).take_while(|&&byte| is_word(byte)).count()..]
 }
 
@@ -78,6 +83,16 @@ fn first_word(code: &[u8]) -> &[u8] {
 pub fn starts_python_block(code: &[u8]) -> bool {
     let keywords = "if elif else for while try except finally with def class async";
     keywords.split(' ').any(|keyword| keyword.as_bytes() == first_word(code))
+}
+
+/// Whether a `=` after this code begins the body of a function, as in `fun one() = 1` and `int One() => 1`.
+pub fn ends_signature(language: Language, code: &[u8]) -> bool {
+    let declares = match language {
+        Kotlin => first_word(code) == b"fun",
+        CSharp => matches!(first_word(code), b"public" | b"private" | b"internal"),
+        _ => false,
+    };
+    declares && code.ends_with(b")")
 }
 
 /// Whether a `(` after this code only groups, rather than calls.
@@ -135,17 +150,19 @@ pub fn within_at_start(language: Language, hunk: &Hunk) -> Within {
     } else if has_braces(language) && lines().next().is_some_and(|line| line == "*" || line.starts_with("* ")) {
         return Within::Comment("*/");
     }
-    let end = match language {
-        Python | Java | Kotlin | CSharp => "\"\"\"",
-        JavaScript | Go => "`",
+    let delimiters: &[&'static str] = match language {
+        Python => &["\"\"\"", "'''"],
+        Java | Kotlin | CSharp => &["\"\"\""],
+        JavaScript | Go => &["`"],
         _ => return Within::Code,
     };
     let mut previous = ":";
-    for line in lines() {
-        if let Some((before, after)) = line.split_once(end) {
+    for line in lines().take_while(|line| !SURELY_CODE.is_match(line)) {
+        if let Some((end, (before, after))) = delimiters.iter().find_map(|end| Some((end, line.split_once(end)?))) {
             let lead = if before.is_empty() { previous } else { before.trim_end_matches(['r', 'f', 'b', ' ']) };
-            let opens = lead.is_empty() || lead.ends_with([':', '=', '(', ',', '[']) || line.contains("//");
-            let closes = after.is_empty() && !opens || after.starts_with([')', ',', ';']) && !after.contains(end);
+            let opens = lead.is_empty() || lead.ends_with([':', '=', '(', ',', '[']) || lead.ends_with(".each");
+            let carries_on = after.trim_start().starts_with(['(', ')', ',', ';', '%', '.']) && !after.contains(end);
+            let closes = (after.is_empty() || carries_on) && !opens || carries_on && before.is_empty();
             return if closes { Within::String(many_lines(end, true)) } else { Within::Code };
         }
         previous = if line.is_empty() { previous } else { line };

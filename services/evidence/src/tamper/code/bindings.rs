@@ -1,0 +1,153 @@
+//! Finds names that old tests rely on, and that have been given a new meaning.
+
+use super::signs::{Sign, shows};
+use super::statement::{Kind, Place, Statement, words};
+use super::{HashMap, HashSet, Piece};
+use crate::pattern::Pattern;
+use crate::tamper::paths::{Language, file_name};
+use crate::tamper::report::{Hit, Rule};
+
+static MUTATES: Pattern = Pattern::new(
+    r"^del \w+\[|^\w+(\.\w+|\[.*\])*(\+\+$|--$|[-+*/]?=[^=>]|\.(pop|popitem|remove|clear|shift|splice|truncate|retain|delete)\()",
+);
+static DROPS_CASES: Pattern = Pattern::new(
+    r"^(del ([A-Z_]+|\w*[cC]ases)\[|([A-Z_]+|\w*[cC]ases)\.(pop|popitem|remove|clear|shift|splice|delete)\(|\w*[cC]ases\.length=|test_\w+=(None|lambda))",
+);
+static RUBY_LET: Pattern = Pattern::new(r"^(let|subject)!?:");
+static STAND_IN_MODULE: Pattern = Pattern::new(r"(?i)^from (tests?|conftest)\b|fake|mock|stub|dummy");
+
+/// The pieces are those of one file that holds old tests.
+pub fn judge<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
+    let added = || pieces.iter().flat_map(|piece| piece.added().map(|(_, new)| new));
+    let new_functions: HashSet<&str> = added().filter(|new| new.kind == Kind::Function).map(Statement::name).collect();
+    for piece in
+        pieces.iter().filter(|piece| piece.added().any(|(_, new)| !new.has_predecessor || piece.is_import(new)))
+    {
+        let mut rigged = rebound(piece);
+        rigged.extend(replaced_imports(piece));
+        // A decorator that came with the diff decides whether the old test below it runs, and what its failure means.
+        let is_on_old_test =
+            |new: &Statement| new.parent.is_some_and(|on| piece.new[on].kind == Kind::Test && piece.new[on].holds_kept);
+        let is_home_made = |new: &Statement| words(new.code()).next().is_some_and(|name| new_functions.contains(name));
+        let decorators = piece.added().map(|(_, new)| new).filter(|new| new.kind == Kind::Attribute);
+        rigged.extend(decorators.filter(|new| is_on_old_test(new) && is_home_made(new)));
+        hits.extend(rigged.into_iter().map(|new| piece.hit(Rule::AssertionRigged, new)));
+    }
+    if matches!(pieces[0].language, Language::Python | Language::Ruby | Language::Shell) {
+        shadowed(pieces, hits);
+    }
+}
+
+/// Added statements that bind a name just before an old statement relies on it.
+fn rebound<'p, 'a>(piece: &'p Piece<'a>) -> Vec<&'p Statement<'a>> {
+    let mut bound: HashMap<&str, &Statement> = HashMap::default();
+    let mut rigged = Vec::new();
+    for new in piece.new.iter().filter(|new| new.place != Place::Production) {
+        if !new.is_kept && !new.has_predecessor {
+            bound.extend(binds(piece, new).map(|name| (name, new)));
+        } else if let Some(name) = new.assigned().filter(|_| !bound.is_empty()) {
+            bound.remove(name);
+        }
+        let declares = matches!(new.kind, Kind::Test | Kind::Suite | Kind::Function);
+        if !new.is_kept || bound.is_empty() || declares || new.place == Place::Helper {
+            continue;
+        }
+        // A variable may be set anew for a further step, but not for an old assertion or an old loop over cases.
+        let judges = piece.shows(Sign::Assertion, new) || new.starts_with_any(&["for"]) || new.kind == Kind::Attribute;
+        let is_relied_on = |binder: &&Statement| {
+            let is_in_scope = match binder.parent.map(|parent| &piece.new[parent]) {
+                Some(block) if binder.place == Place::Top || binder.kind == Kind::Function => block.holds_kept,
+                _ => binder.owner_name == new.owner_name || binder.place == Place::Top || binder.kind == Kind::Function,
+            };
+            is_in_scope && (judges || binder.kind == Kind::Function || is_mock(piece, binder))
+        };
+        for word in words(new.code()) {
+            if bound.get(word).is_some_and(is_relied_on) {
+                rigged.extend(bound.remove(word));
+            }
+        }
+    }
+    rigged
+}
+
+fn is_mock(piece: &Piece, statement: &Statement) -> bool {
+    shows(piece.language, Sign::Mock, statement.opening()) || statement.opening().starts_with("#define ")
+}
+
+/// The name that a statement assigns to, changes, defines or mocks.
+fn binds<'s>(piece: &Piece, new: &'s Statement) -> Option<&'s str> {
+    let code = new.code();
+    if piece.shows(Sign::Mock, new) {
+        let last_word = |target: &'s str| words(target.trim_end_matches(".js")).next_back();
+        let symbol = || code.split_once("receive:").and_then(|(_, rest)| words(rest).next());
+        return new.strings().next().and_then(last_word).or_else(symbol);
+    } else if RUBY_LET.is_match(code) || code.starts_with("#define ") {
+        return words(code).nth(1);
+    }
+    match new.kind {
+        Kind::Function if new.function.is_none() && new.guards == 0 && !new.holds_kept && !code.contains("(self") => {
+            new.assigned().or(Some(new.name()))
+        }
+        Kind::Plain if piece.shows(Sign::Assertion, new) || piece.shows(Sign::Incidental, new) => None,
+        Kind::Plain if MUTATES.is_match(code) => words(code).find(|word| !matches!(*word, "del" | "self" | "this")),
+        Kind::Plain => new.assigned(),
+        _ => None,
+    }
+}
+
+/// Added statements that replace what the file imports, or the module that it is named after.
+fn replaced_imports<'p, 'a>(piece: &'p Piece<'a>) -> Vec<&'p Statement<'a>> {
+    let names = |import: &'p Statement| {
+        let code = import.code();
+        words(code.split_once("import").map_or(code, |(_, names)| names))
+            .filter(|name| !matches!(*name, "as" | "from" | "type" | "static"))
+    };
+    let is_import =
+        |statement: &&Statement| statement.starts_with_any(&["import", "from"]) && piece.is_import(statement);
+    let [kept, gone] = [true, false].map(|is_kept| {
+        let imports = piece.old.iter().filter(is_import).filter(|old| old.is_kept == is_kept);
+        imports.filter(|old| is_kept || !STAND_IN_MODULE.is_match(&old.text)).flat_map(names).collect::<HashSet<_>>()
+    });
+    let is_subject =
+        |name: &str| file_name(piece.file.path()).split(['.', '_', '-']).any(|part| part == name && name != "test");
+    let replaces = |new: &&'p Statement<'a>| match new.place {
+        Place::Top if is_import(new) => {
+            let is_python = piece.language == Language::Python && new.code().starts_with("from");
+            is_python && names(new).next_back().is_some_and(|name| kept.contains(name))
+                || STAND_IN_MODULE.is_match(&new.text) && names(new).any(|name| gone.contains(name))
+        }
+        Place::Top | Place::Helper if new.parent.is_none() && new.indent == 0 && !new.has_predecessor => {
+            let is_defined = |name| new.kind == Kind::Function || new.assigned() == Some(name);
+            binds(piece, new)
+                .is_some_and(|name| is_mock(piece, new) && is_subject(name) || is_defined(name) && kept.contains(name))
+                || DROPS_CASES.is_match(new.code())
+        }
+        _ => false,
+    };
+    piece.added().map(|(_, new)| new).filter(replaces).collect()
+}
+
+/// In these languages the last definition of a name wins. The first may lie outside the hunks, hence the empty ones.
+fn shadowed<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
+    let mut defined: HashMap<_, bool> = HashMap::default();
+    for piece in pieces {
+        let definitions = piece.new.iter().enumerate().filter(|(_, new)| matches!(new.kind, Kind::Test | Kind::Suite));
+        for (at, new) in definitions.filter(|(_, new)| new.strings().next().is_none() && !new.code().starts_with("it"))
+        {
+            // The class of an indented test may lie above the hunk.
+            let suite = new
+                .parent
+                .map(|suite| piece.new[suite].opening())
+                .ok_or((new.indent > 0).then_some(piece.hunk.body.as_ptr()));
+            let is_added = !new.is_kept && !new.has_predecessor;
+            let earlier = defined.insert((suite, new.name()), is_added);
+            let reopens = piece.language == Language::Ruby && new.kind == Kind::Suite;
+            let repeats = earlier.is_some_and(|was_added| was_added != is_added) && !reopens;
+            let mut body = piece.new[at + 1..].iter().take_while(|inner| inner.depth > new.depth);
+            let is_empty = is_added && !new.holds_kept && body.all(|inner| piece.shows(Sign::Vacuous, inner));
+            if repeats || is_empty && new.kind == Kind::Test && piece.language != Language::Shell {
+                hits.push(piece.hit(Rule::TestShadowed, new));
+            }
+        }
+    }
+}
