@@ -3,8 +3,11 @@
 mod adapters;
 mod eval;
 mod gateway;
+mod goal_loop;
+mod hosting;
 mod local_stack;
 mod manual;
+mod provider;
 mod serve;
 mod settings;
 mod verifier;

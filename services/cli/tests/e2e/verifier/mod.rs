@@ -4,83 +4,14 @@ mod processes;
 mod retries;
 mod tenants;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{HeaderMap, StatusCode};
-use axum::{Json, Router};
 use goalpost_client::Session;
 use goalpost_schemas::{CommandKind, Event, Goal, GoalSettings, Phase, ReasonCode, TenantSettings};
 use goalpost_testkit::{Stack, Tenant, eventually};
-use serde_json::{Value, json};
-use tokio::sync::{Semaphore, watch};
+use serde_json::json;
 
-const MET: &str = r#"{"items":[{"id":"objective","reason":"scripted","evidence":["diff"],"met":true}]}"#;
-
-#[derive(Clone)]
-struct Call {
-    prompt: String,
-    authorization: Option<String>,
-}
-
-struct ScriptedProvider {
-    url: String,
-    calls: watch::Sender<Vec<Call>>,
-    /// Each answer takes a permit, until it is closed.
-    answers: Arc<Semaphore>,
-}
-
-impl ScriptedProvider {
-    /// Finds every goal met. `script` is given a call's number, and returns a status and a count of prompt tokens.
-    async fn holding(script: impl Fn(usize) -> (u16, u64) + Send + Sync + 'static) -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}/v1", listener.local_addr().unwrap());
-        let provider = Self { url, calls: watch::Sender::default(), answers: Arc::new(Semaphore::new(0)) };
-        let (calls, answers, script) = (provider.calls.clone(), provider.answers.clone(), Arc::new(script));
-        let router = Router::new().fallback(move |headers: HeaderMap, prompt: String| async move {
-            let authorization = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
-            let mut number = 0;
-            calls.send_modify(|calls| {
-                number = calls.len();
-                calls.push(Call { prompt, authorization });
-            });
-            if let Ok(permit) = answers.acquire().await {
-                permit.forget();
-            }
-            let (status, prompt_tokens) = script(number);
-            let choice = json!({"finish_reason": "stop", "message": {"content": MET}});
-            let usage = json!({"prompt_tokens": prompt_tokens, "completion_tokens": 10});
-            (StatusCode::from_u16(status).unwrap(), Json(json!({"choices": [choice], "usage": usage})))
-        });
-        tokio::spawn(axum::serve(listener, router).into_future());
-        provider
-    }
-
-    async fn answering(script: impl Fn(usize) -> (u16, u64) + Send + Sync + 'static) -> Self {
-        let provider = Self::holding(script).await;
-        provider.answers.close();
-        provider
-    }
-
-    fn calls(&self) -> Vec<Call> {
-        self.calls.borrow().clone()
-    }
-
-    async fn until_calls(&self, count: usize) {
-        eventually("a call to the provider", async || (self.calls.borrow().len() >= count).then_some(())).await;
-    }
-
-    /// Tenant settings that name this provider, with `more` added to its own.
-    fn settings(&self, mut more: Value) -> TenantSettings {
-        more["url"] = self.url.as_str().into();
-        more["model"] = "scripted".into();
-        serde_json::from_value(json!({"verifier": more})).unwrap()
-    }
-}
-
-fn fine(_call: usize) -> (u16, u64) {
-    (200, 100)
-}
+use crate::provider::{ScriptedProvider, fine};
 
 /// Sets a goal named as its session, and ends its first round with a diff of this many lines.
 async fn work(tenant: &Tenant, name: &str, lines: usize) -> Session {
