@@ -12,5 +12,8 @@ step "ruff and mypy"
 ruff format --no-cache --line-length 100 --check examples
 ruff check --no-cache --line-length 100 --select ANN,B,E,F,I,SIM,UP examples
 mypy --strict --cache-dir /dev/null examples
+step "the opencode plugin"
+need plugin_linters
+npm run --silent --prefix services/host lint
 step clippy
 cargo clippy --locked --workspace --all-targets -- --deny warnings

@@ -6,6 +6,7 @@
 
 OPENCODE_VERSION=1.19.5
 CODEX_VERSION=0.177.4
+SCHEMATHESIS_VERSION=4.32.5
 RUFF_VERSION=0.17.8
 MYPY_VERSION=2.5.0
 MLFLOW_VERSION=3.19.0
@@ -191,6 +192,20 @@ fetch_page() {
     [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] || npm ci --silent --prefix "$folder" >&2
 }
 
+fetch_schemathesis() {
+    have schemathesis && return
+    step "fetching Schemathesis"
+    python3 -m venv "$tools/schemathesis"
+    "$tools/schemathesis/bin/pip" install --quiet "schemathesis==$SCHEMATHESIS_VERSION" >&2
+    link_programs schemathesis schemathesis
+}
+
+fetch_plugin_linters() {
+    local folder=$root/services/host
+    [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] ||
+        npm ci --silent --ignore-scripts --prefix "$folder" >&2
+}
+
 fetch_python_linters() {
     have ruff && have mypy && return
     step "fetching ruff and mypy"
@@ -236,3 +251,5 @@ fetch_mlflow() {
     "$tools/mlflow/bin/pip" install --quiet "mlflow==$MLFLOW_VERSION" >&2
     link_programs mlflow mlflow
 }
+
+fetch_jq() { from_system jq jq; }

@@ -74,11 +74,9 @@ impl Uplink {
         self.send_as(&super::new_id(), kind)
     }
 
-    /// Queues an event. The server ignores it if it has had `id` before.
+    /// Queues an event, to leave with any that follow at once. The server ignores it if it has had `id` before.
     pub fn send_as(&mut self, id: &str, kind: EventKind) -> Result<()> {
-        self.outbox.push(Event { id: short_name(id), kind })?;
-        self.start_sending();
-        Ok(())
+        self.outbox.push(Event { id: short_name(id), kind })
     }
 
     pub fn is_full(&self) -> bool {

@@ -104,7 +104,7 @@ export async function Goalpost(input: PluginInput): Promise<Hooks> {
   // `goalpost run` brings a copy of its own.
   if (!settings.socket && process.env.OPENCODE_GOALPOST_RUN) return {};
   for (const name of Object.keys(process.env)) {
-    if (name.startsWith("GOALPOST_")) delete process.env[name];
+    if (name.startsWith("GOALPOST_")) Reflect.deleteProperty(process.env, name);
   }
   const host = findHost(input);
   const verifierPrompts = new Map<string, string>();

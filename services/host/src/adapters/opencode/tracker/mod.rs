@@ -266,3 +266,6 @@ impl Turn {
         Some(Signal::TurnEnded(outcome))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,7 @@
+/**
+ * @param {number} year
+ * @returns {boolean}
+ */
+export function isLeapYear(year) {
+  return year % 4 === 0;
+}
