@@ -153,6 +153,12 @@ pub struct Loops {
     pub loops: Vec<Loop>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LoopPage<L = Loop> {
+    pub loops: Vec<L>,
+    pub next_cursor: Option<String>,
+}
+
 /// One run of a loop, as a host is told of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LoopRun {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::goal::words;
-use crate::{Goal, GoalUsage, Phase, Reason, ReasonCode, SessionId, Source, TenantId, Timestamp};
+use crate::{Goal, GoalUsage, Loop, Phase, Reason, ReasonCode, SessionId, Source, TenantId, Timestamp};
 
 /// A goal in a list, which for the admin spans tenants.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -12,6 +12,14 @@ pub struct ListedGoal {
     pub tenant: TenantId,
     #[serde(flatten)]
     pub goal: Goal,
+}
+
+/// A loop in a list, which for the admin spans tenants.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ListedLoop {
+    pub tenant: TenantId,
+    #[serde(flatten)]
+    pub open: Loop,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -29,6 +29,7 @@ CREATE TABLE sessions (
     format smallint NOT NULL DEFAULT 1,
     verifying boolean NOT NULL,
     in_progress boolean NOT NULL,
+    has_loops boolean NOT NULL,
     tenant text NOT NULL,
     session text NOT NULL,
     phase text,
@@ -39,6 +40,7 @@ CREATE TABLE sessions (
     state text NOT NULL
 ) WITH (fillfactor = 70, toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX sessions_listed ON sessions (tenant, phase, goal_created_at, key);
+CREATE INDEX sessions_looping ON sessions (tenant, key) WHERE has_loops;
 CREATE INDEX sessions_due ON sessions (wake_at) WHERE wake_at IS NOT NULL;
 CREATE INDEX sessions_armed ON sessions (key) WHERE phase = 'active' AND code IS NULL;
 
@@ -192,7 +194,7 @@ CREATE FUNCTION commit_batch(
     lane uuid, previous_batch bigint, deadline bigint, usage_writer smallint,
     purged uuid[], evidence_purged uuid[],
     put_key uuid[], put_tenant text[], put_session text[], put_phase text[], put_code text[], put_created bigint[],
-    put_search text[], put_wake bigint[], put_in_progress boolean[],
+    put_search text[], put_wake bigint[], put_in_progress boolean[], put_has_loops boolean[],
     row_key uuid[], row_log_seq bigint[], row_command_seq bigint[], row_updated bigint[], row_verifying boolean[],
     row_recent_ids bytea[], row_state text[],
     log_key uuid[], log_last_seq bigint[], log_at bigint[], log_entries text[],
@@ -227,15 +229,16 @@ BEGIN
 
     IF puts > 0 THEN
         INSERT INTO sessions (key, tenant, session, phase, code, goal_created_at, search, wake_at, in_progress,
-                              log_seq, command_seq, updated_at, verifying, recent_ids, state)
+                              has_loops, log_seq, command_seq, updated_at, verifying, recent_ids, state)
         SELECT unnest(put_key), unnest(put_tenant), unnest(put_session), unnest(put_phase), unnest(put_code),
-               unnest(put_created), unnest(put_search), unnest(put_wake), unnest(put_in_progress),
+               unnest(put_created), unnest(put_search), unnest(put_wake), unnest(put_in_progress), unnest(put_has_loops),
                unnest(row_log_seq[:puts]), unnest(row_command_seq[:puts]), unnest(row_updated[:puts]),
                unnest(row_verifying[:puts]), unnest(row_recent_ids[:puts]), unnest(row_state[:puts])
         ON CONFLICT (key) DO UPDATE SET
             tenant = excluded.tenant, session = excluded.session, phase = excluded.phase, code = excluded.code,
             goal_created_at = excluded.goal_created_at, search = excluded.search, wake_at = excluded.wake_at,
-            in_progress = excluded.in_progress, log_seq = excluded.log_seq, command_seq = excluded.command_seq,
+            in_progress = excluded.in_progress, has_loops = excluded.has_loops,
+            log_seq = excluded.log_seq, command_seq = excluded.command_seq,
             updated_at = excluded.updated_at, verifying = excluded.verifying, recent_ids = excluded.recent_ids,
             state = excluded.state;
     END IF;

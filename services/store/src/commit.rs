@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::{Lease, Result, bigint, key_uuid};
 
 const SEARCHED_BYTES: usize = 300;
-const PARAMETERS: usize = 47;
+const PARAMETERS: usize = 48;
 
 /// The columns that sessions are found by. They seldom change, and a commit that leaves them alone is cheaper.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +23,7 @@ pub struct Listing {
     pub goal_created_at: Option<Millis>,
     pub search: Option<String>,
     pub in_progress: bool,
+    pub has_loops: bool,
     pub wake_at: Option<Millis>,
 }
 
@@ -40,6 +41,7 @@ impl Listing {
             goal_created_at: goal.map(|goal| goal.created_at),
             search,
             in_progress: session.in_progress(),
+            has_loops: session.has_open_loop(),
             wake_at,
         }
     }
@@ -137,6 +139,7 @@ impl Lease {
             column!(puts, (_, listing) => &listing.search),
             column!(puts, (_, listing) => listing.wake_at.map(bigint)),
             column!(puts, (_, listing) => listing.in_progress),
+            column!(puts, (_, listing) => listing.has_loops),
             column!(sessions, row => key_uuid(row.key)),
             column!(sessions, row => bigint(row.session.log_seq())),
             column!(sessions, row => bigint(row.session.command_seq())),

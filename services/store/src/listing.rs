@@ -77,6 +77,19 @@ impl Store {
         self.client().await?.query(query, &[&tenant.map(TenantId::as_str)]).await?.iter().map(count).collect()
     }
 
+    /// Sessions with an open loop, in the order of their keys and from `from` on.
+    pub async fn sessions_with_loops(
+        &self,
+        tenant: Option<&TenantId>,
+        from: Option<SessionKey>,
+        limit: usize,
+    ) -> Result<Vec<Session>> {
+        let query = "SELECT format, state FROM sessions
+                     WHERE has_loops AND ($1::text IS NULL OR tenant = $1) AND key >= $2 ORDER BY key LIMIT $3";
+        let (tenant, from) = (tenant.map(TenantId::as_str), from.map_or(Uuid::nil(), key_uuid));
+        self.client().await?.query(query, &[&tenant, &from, &(limit as i64)]).await?.iter().map(read_session).collect()
+    }
+
     /// A page of the tenant's sessions that have issued a command above `seq`, each with its highest.
     pub async fn commanded_since(
         &self,

@@ -74,6 +74,7 @@ fn projection(row: &Row) -> Result<Projection> {
             goal_created_at: number("goal_created_at"),
             search: row.get("search"),
             in_progress: row.get("in_progress"),
+            has_loops: row.get("has_loops"),
             wake_at: number("wake_at"),
         },
         log_seq: number("log_seq").unwrap_or_default(),

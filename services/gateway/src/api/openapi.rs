@@ -78,7 +78,7 @@ fn parameters(route: &Route, schemas: &mut SchemaGenerator) -> Vec<Value> {
         .collect();
     parameters.extend(route.queries.iter().flat_map(|query| query_parameters(&query(schemas))));
     let Some(roles) = route.roles else { return parameters };
-    if !route.method.is_safe() {
+    if route.takes_idempotency_key {
         parameters.push(json!({
             "name": "Idempotency-Key",
             "in": "header",
@@ -112,7 +112,8 @@ fn query_parameters(query: &Schema) -> Vec<Value> {
             schema = choices[0].clone();
         }
         schema.as_object_mut().into_iter().for_each(|schema| schema.retain(|_, value| !value.is_null()));
-        json!({"name": name, "in": "query", "description": description.as_str().unwrap_or_default(), "schema": schema})
+        let description = description.as_str().unwrap_or_default();
+        json!({"name": name, "in": "query", "description": description, "allowEmptyValue": true, "schema": schema})
     };
     fields.into_iter().map(parameter).collect()
 }

@@ -29,6 +29,7 @@ pub struct Route {
     pub roles: Option<&'static [Role]>,
     /// Whether a token that is confined to one session may call it, although its path names no session.
     pub any_scope: bool,
+    pub takes_idempotency_key: bool,
     pub queries: Vec<Describe<Schema>>,
     pub body: Option<Describe<Schema>>,
     pub status: StatusCode,
@@ -50,6 +51,7 @@ impl Route {
             summary: "",
             roles: Some(&[]),
             any_scope: false,
+            takes_idempotency_key: method != "GET",
             queries: Vec::new(),
             body: None,
             status: A::STATUS,
@@ -73,6 +75,11 @@ impl Route {
 
     pub fn any_scope(self) -> Self {
         Self { any_scope: true, ..self }
+    }
+
+    /// For a write that does no harm when it is repeated.
+    pub fn without_idempotency_key(self) -> Self {
+        Self { takes_idempotency_key: false, ..self }
     }
 
     pub fn query<T: JsonSchema>(mut self) -> Self {

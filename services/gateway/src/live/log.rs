@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures::Stream;
 use goalpost_schemas::{LogEntry, SessionKey};
 
+use super::watchers::Watch;
 use crate::Gateway;
 use crate::access::Caller;
 use crate::api::Result;
@@ -29,24 +30,31 @@ pub fn follow_log(
     mut after: u64,
 ) -> Result<impl Stream<Item = LogEntry>> {
     super::stream(gateway, caller, move |gateway, out| async move {
-        let (mut watch, mut head) = (gateway.logs.watch(key), 0);
+        let mut watch = gateway.logs.watch(key);
         loop {
             let entries = gateway.store.log(key, after, ENTRIES_PER_READ).await?.entries;
-            let caught_up = entries.is_empty();
+            if entries.is_empty() {
+                after = next_news(&gateway, &mut watch, after).await?;
+            }
             for entry in entries {
                 after = entry.seq;
                 out.send(entry).await.ok();
             }
-            while caught_up && watch.news.changed().await.is_ok() {
-                let before = std::mem::replace(&mut head, *watch.news.borrow_and_update());
-                if head < before {
-                    // The session was purged, and its log has begun again.
-                    after = 0;
-                }
-                if head > after {
-                    break;
-                }
-            }
         }
     })
+}
+
+/// Waits until there is more to read, and says after which `seq`.
+async fn next_news(gateway: &Gateway, watch: &mut Watch<u64>, after: u64) -> Result<u64> {
+    while watch.news.changed().await.is_ok() {
+        let head = *watch.news.borrow_and_update();
+        if head > after {
+            break;
+        }
+        // A lower head is old news, or else the session was purged and its log has begun again.
+        if head < after && gateway.store.heads(&[watch.key]).await?.iter().all(|head| head.log_seq < after) {
+            return Ok(0);
+        }
+    }
+    Ok(after)
 }

@@ -4,6 +4,7 @@ mod events;
 mod evidence;
 mod goal;
 mod log;
+mod loops;
 mod overview;
 mod paging;
 mod system;
@@ -12,8 +13,8 @@ mod tokens;
 
 use goalpost_schemas::Role::{Admin, Agent, Host, Owner, Viewer};
 use goalpost_schemas::{
-    AtRevision, Block, Done, Event, GoalSettings, NewTenant, NewToken, Pause, Problem, Resume, ResumeAll, Role,
-    TenantSettings,
+    AtRevision, Block, Done, Event, GoalSettings, NewLoop, NewTenant, NewToken, Pause, Problem, Resume, ResumeAll,
+    ResumeLoop, Role, TenantSettings,
 };
 pub use system::Readiness;
 
@@ -26,7 +27,10 @@ const READ_HISTORY: &[Role] = &[Admin, Owner, Viewer];
 const READ_COMMANDS: &[Role] = &[Admin, Owner, Host];
 
 pub fn all() -> Vec<Route> {
-    [system(), tenants(), overview(), goal(), history(), hosts(), crate::page::routes()].into_iter().flatten().collect()
+    [system(), tenants(), overview(), goal(), history(), loops(), hosts(), crate::page::routes()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn system() -> Vec<Route> {
@@ -157,6 +161,38 @@ fn history() -> Vec<Route> {
             .named("get_log", "A page of the log; with `Accept: text/event-stream`, a live stream")
             .roles(READ_HISTORY)
             .query::<log::LogQuery>(),
+    ]
+}
+
+fn loops() -> Vec<Route> {
+    vec![
+        Route::new("GET /v1/loops", loops::list)
+            .named("list_loops", "List the tenant's active, paused and blocked loops")
+            .roles(READ_GOALS)
+            .query::<paging::PageQuery>(),
+        Route::new("POST /v1/sessions/{session}/loops", loops::set)
+            .named("set_loop", "Make a loop, in place of any of the same name")
+            .roles(OWNER)
+            .body::<NewLoop>(),
+        Route::new("GET /v1/sessions/{session}/loops", loops::of_session)
+            .named("get_loops", "The session's loops, recently ended ones included")
+            .roles(READ_GOALS),
+        Route::new("GET /v1/sessions/{session}/loops/{name}", loops::get)
+            .named("get_loop", "Read a loop")
+            .roles(READ_GOALS),
+        Route::new("DELETE /v1/sessions/{session}/loops/{name}", loops::stop)
+            .named("stop_loop", "Stop a loop")
+            .roles(OWNER),
+        Route::new("POST /v1/sessions/{session}/loops/{name}/pause", loops::pause)
+            .named("pause_loop", "Pause a loop")
+            .roles(OWNER),
+        Route::new("POST /v1/sessions/{session}/loops/{name}/resume", loops::resume)
+            .named("resume_loop", "Resume a loop")
+            .roles(OWNER)
+            .body::<ResumeLoop>(),
+        Route::new("POST /v1/sessions/{session}/loops/{name}/now", loops::now)
+            .named("run_loop_now", "Make a loop due")
+            .roles(OWNER),
     ]
 }
 

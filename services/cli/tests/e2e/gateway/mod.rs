@@ -3,6 +3,8 @@
 mod access;
 mod evidence;
 mod input;
+mod loops;
+mod nats;
 mod overview;
 mod replicas;
 mod retention;
@@ -176,22 +178,22 @@ fn column(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|entry| entry[field].clone()).collect()
 }
 
-struct Database(Store);
+pub struct Database(Store);
 
 impl Database {
-    async fn at(url: &str) -> Self {
+    pub async fn at(url: &str) -> Self {
         Self(Store::connect(&goalpost_store::Config::new(url)).await.unwrap())
     }
 
-    async fn shared() -> Self {
+    pub async fn shared() -> Self {
         Self::at(&Stack::shared().await.running.database_url).await
     }
 
-    async fn run(&self, statements: &str) {
+    pub async fn run(&self, statements: &str) {
         self.0.client().await.unwrap().batch_execute(statements).await.unwrap();
     }
 
-    async fn count(&self, rows: &str) -> i64 {
+    pub async fn count(&self, rows: &str) -> i64 {
         self.0.client().await.unwrap().query_one(&format!("SELECT count(*) FROM {rows}"), &[]).await.unwrap().get(0)
     }
 
