@@ -4,6 +4,7 @@
 //! the test binary ends, however that happens.
 
 mod deployment;
+mod manual;
 mod program;
 mod scratch;
 mod stack;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use deployment::{Deployment, Service};
 pub use goalpost_local::{Process, Signal, free_port};
+pub use manual::{manual, repository};
 pub use program::{Outcome, binary, goalpost, http, outcome, tool};
 pub use scratch::scratch;
 pub use stack::Stack;
@@ -35,3 +37,6 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }
+
+pub mod agents;
+pub mod scripted;

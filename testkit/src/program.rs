@@ -23,7 +23,7 @@ pub fn tool(name: &str) -> PathBuf {
 
 /// `goalpost` with this home folder, none of the developer's settings, and the fetched tools on its `PATH`.
 pub fn goalpost(home: &Path) -> Command {
-    let tools = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(".tools/bin");
+    let tools = crate::repository().join(".tools/bin");
     let path = env::var_os("PATH").unwrap_or_default();
     let mut command = Command::new(binary());
     command

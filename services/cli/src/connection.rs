@@ -52,7 +52,6 @@ pub enum Start {
 /// A local stack that was started for a command runs until the last `Connection` to it, in any process, is dropped.
 pub struct Connection {
     pub client: Client,
-    pub token: String,
     pub local: Option<Local>,
 }
 
@@ -84,7 +83,7 @@ impl Target {
                 (stack.running.url.clone(), local(&stack.running).clone(), Some(stack))
             }
         };
-        Ok(Connection { client: Client::new(&url, &token).map_err(exit::usage)?, token, local })
+        Ok(Connection { client: Client::new(&url, &token).map_err(exit::usage)?, local })
     }
 }
 

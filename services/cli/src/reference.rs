@@ -3,19 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use clap::{Arg, Command, CommandFactory};
+use goalpost_testkit::{manual, repository};
 
 use crate::Cli;
 use crate::settings::{OTHER_VARIABLES, check_name, known_variables};
 
 /// A generated page is written by hand up to this line.
 const MARKER: &str = "<!-- Generated from here on. To refresh: UPDATE_DOCS=1 cargo test -p goalpost reference -->\n";
-
-fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
-}
 
 /// Every command that a person can see, with the words that call it.
 fn commands(command: &Command, path: &str) -> Vec<(String, Command)> {
@@ -52,7 +48,11 @@ fn description(argument: &Arg) -> String {
     let default = argument.get_default_values().first().map(|value| format!("`{}`", value.display()));
     let default = if argument.is_required_set() { "required".into() } else { default.unwrap_or(in_words.into()) };
     let values: Vec<_> = argument.get_possible_values().iter().map(|value| format!("`{}`", value.get_name())).collect();
-    let values = if values.is_empty() { String::new() } else { format!(": {}", values.join(", ")) };
+    let values = if values.is_empty() || !argument.get_action().takes_values() {
+        String::new()
+    } else {
+        format!(": {}", values.join(", "))
+    };
     format!("{} | {}{values}", cell(&default), cell(help))
 }
 
@@ -107,19 +107,13 @@ fn configuration_page() -> Result<String, std::fmt::Error> {
 }
 
 fn expect_current(name: &str, generated: &str) {
-    let path = root().join("docs").join(name);
+    let path = repository().join("docs").join(name);
     let page = fs::read_to_string(&path).unwrap();
     let (by_hand, found) = page.split_once(MARKER).expect("the page has lost its marker");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         return fs::write(path, format!("{by_hand}{MARKER}{generated}")).unwrap();
     }
     assert!(found == generated, "docs/{name} is stale; run `UPDATE_DOCS=1 cargo test -p goalpost reference`");
-}
-
-fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let paths = docs.chain([root().join("README.md")]).filter(|path| path.extension().is_some_and(|end| end == "md"));
-    paths.map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
 }
 
 /// The words of each `goalpost` command in a page's shell blocks.
@@ -153,7 +147,7 @@ fn every_command_in_the_manual_parses() {
         command.mut_args(optional).mut_subcommands(without_environment)
     }
     let mut count = 0;
-    for (path, page) in pages() {
+    for (path, page) in manual() {
         for words in examples(&page) {
             count += 1;
             let error = without_environment(Cli::command()).try_get_matches_from(&words).err();
@@ -170,7 +164,7 @@ fn every_command_in_the_manual_parses() {
 #[test]
 fn every_setting_and_link_in_the_manual_exists() {
     let known = known_variables(&Cli::command());
-    for (path, page) in pages() {
+    for (path, page) in manual() {
         let words = page.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         for name in words.filter(|word| !word.ends_with('_')) {
             check_name(name, &known).unwrap_or_else(|error| panic!("{}: {error}", path.display()));

@@ -33,12 +33,12 @@ pub fn variable(name: &str) -> Option<String> {
 pub fn parse<Cli: clap::Parser>() -> anyhow::Result<Cli> {
     let command = Cli::command();
     let known = known_variables(&command);
-    let mut command = without_empty_variables(command);
-    let matches = command.try_get_matches_from_mut(env::args_os()).map_err(|error| explain(&command, &error))?;
+    let explain = |error| explain(&Cli::command(), &error);
+    let matches = without_empty_variables(command).try_get_matches().map_err(explain)?;
     for (name, _) in env::vars_os() {
         check_name(&name.to_string_lossy(), &known)?;
     }
-    Cli::from_arg_matches(&matches).map_err(|error| explain(&command, &error))
+    Cli::from_arg_matches(&matches).map_err(explain)
 }
 
 /// The arguments of a command and of all below it.

@@ -97,7 +97,13 @@ impl Session {
 
     /// Applies the events in order, all or none, then answers as [`Self::commands`] does.
     pub async fn send_events(&self, events: &[Event], after: u64, wait: Duration) -> Result<Vec<Command>> {
-        self.poll(self.write(Method::POST, "/events", events), after, wait).await
+        // A round's trace starts here, if this process is traced.
+        let span = goalpost_telemetry::span!(None, "send events", otel.kind = "client", goalpost.events = events.len());
+        let mut request = self.write(Method::POST, "/events", events);
+        if let Some(traceparent) = goalpost_telemetry::traceparent(&span) {
+            request = request.header("traceparent", traceparent);
+        }
+        self.poll(request, after, wait).await
     }
 
     /// The commands in force past `after`. While there are none it waits up to `wait`, which is at most a minute.

@@ -82,25 +82,11 @@ pub fn traceparent(span: &Span) -> Option<String> {
     })
 }
 
-/// Continues a trace in `span`, or starts one. Call it before the span is entered. [`span!`] is cheaper.
-pub fn set_parent(span: &Span, traceparent: Option<&str>) {
-    if !span.is_disabled() {
-        Parent(Parent::sampled(traceparent).map_or_else(Context::new, |parent| parent.0)).adopt(span.clone());
-    }
-}
-
-/// Links a batch's span to one of its producers. A span with a link to a sampled trace is sampled.
+/// Links a batch's span to the span of one of its inputs.
 pub fn add_link(span: &Span, traceparent: &str) {
-    if is_sampled(traceparent)
-        && let Some(producer) = parse(traceparent)
-    {
-        span.add_link(producer);
+    if let Some(input) = parse(traceparent).filter(SpanContext::is_sampled) {
+        span.add_link(input);
     }
-}
-
-/// Whether tracing is on and `traceparent` belongs to a sampled trace.
-pub fn is_sampled(traceparent: &str) -> bool {
-    ROOT_SAMPLER.get().is_some() && traceparent != UNSAMPLED && parse(traceparent).is_some_and(|span| span.is_sampled())
 }
 
 fn parse(traceparent: &str) -> Option<SpanContext> {
@@ -124,11 +110,11 @@ impl ShouldSample for AsDecided {
         _: &str,
         _: &SpanKind,
         _: &[KeyValue],
-        links: &[Link],
+        _: &[Link],
     ) -> SamplingResult {
         let chosen =
             |parent: &Context| parent.span().span_context().is_sampled() || parent.get::<ChosenRoot>().is_some();
-        let sampled = parent.is_some_and(chosen) || !links.is_empty();
+        let sampled = parent.is_some_and(chosen);
         SamplingResult {
             decision: if sampled { SamplingDecision::RecordAndSample } else { SamplingDecision::Drop },
             attributes: Vec::new(),

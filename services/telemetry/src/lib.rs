@@ -4,10 +4,12 @@ mod context;
 mod export;
 mod logs;
 pub mod metrics;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
-pub use context::{Parent, add_link, is_sampled, set_parent, traceparent};
+pub use context::{Parent, add_link, traceparent};
 pub use logs::{Config, LogFormat};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 #[doc(hidden)]
@@ -34,7 +36,7 @@ impl Drop for Guard {
 /// Sets up logs on standard error, and traces if an OTLP endpoint is set. Call it once, outside any async runtime.
 pub fn init(config: &Config, service_name: &'static str, default_level: LevelFilter) -> anyhow::Result<Guard> {
     let provider = export::provider(service_name)?;
-    let logs = tracing_subscriber::registry().with(logs::layer(config, default_level));
+    let logs = tracing_subscriber::registry().with(logs::layer(config, default_level, std::io::stderr));
     match &provider {
         Some(provider) => {
             logs.with(export::layer(provider)).try_init()?;

@@ -8,7 +8,7 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::fmt::format::{Format, Json, JsonFields, Writer};
-use tracing_subscriber::fmt::{FmtContext, FormatEvent};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, MakeWriter};
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
 
@@ -31,11 +31,14 @@ pub enum LogFormat {
     Json,
 }
 
-pub(crate) fn layer(config: &Config, default_level: LevelFilter) -> impl Layer<Registry> + use<> {
+pub(crate) fn layer<W>(config: &Config, default_level: LevelFilter, writer: W) -> impl Layer<Registry> + use<W>
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
     let level = config.log_level.unwrap_or(default_level);
     // Below `warn`, libraries log queries with their parameters and messages with their payloads.
     let targets = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("goalpost", level);
-    let lines = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
     let lines = match config.log_format {
         LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
         LogFormat::Json => {

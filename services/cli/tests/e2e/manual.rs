@@ -1,20 +1,14 @@
 //! Runs the manual's blocks that are fenced as `sh tested`: a page's blocks in order, in one shell, on a new tenant.
 
-use std::fs;
-use std::path::Path;
-
 use goalpost_schemas::TenantSettings;
-use goalpost_testkit::{ADMIN_TOKEN, Stack, binary, goalpost, outcome, scratch};
+use goalpost_testkit::{ADMIN_TOKEN, Stack, binary, goalpost, manual, outcome, scratch};
 use tokio::process::Command;
 
 #[tokio::test]
 async fn the_examples_run() {
     let stack = Stack::shared().await;
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut pages_run = 0;
-    for path in docs.chain([root.join("README.md")]).filter(|path| path.extension().is_some_and(|end| end == "md")) {
-        let page = fs::read_to_string(&path).unwrap();
+    for (path, page) in manual() {
         let script: String = page.split("```").filter_map(|block| block.strip_prefix("sh tested\n")).collect();
         if script.is_empty() {
             continue;
