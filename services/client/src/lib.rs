@@ -3,6 +3,7 @@
 //! Every write carries an `Idempotency-Key`, so a request whose answer was lost is simply sent again.
 
 mod error;
+mod loops;
 mod overview;
 mod session;
 mod stream;

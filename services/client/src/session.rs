@@ -134,11 +134,11 @@ impl Session {
         self.client.delete(&self.path).await
     }
 
-    fn get(&self, route: &str) -> RequestBuilder {
+    pub(crate) fn get(&self, route: &str) -> RequestBuilder {
         self.client.get(&format!("{}{route}", self.path))
     }
 
-    fn write(&self, method: Method, route: &str, body: &(impl Serialize + ?Sized)) -> RequestBuilder {
+    pub(crate) fn write(&self, method: Method, route: &str, body: &(impl Serialize + ?Sized)) -> RequestBuilder {
         self.client.write(method, &format!("{}{route}", self.path), body)
     }
 

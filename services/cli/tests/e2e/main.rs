@@ -1,6 +1,7 @@
 //! The real binary, on real Postgres and NATS.
 
 mod adapters;
+mod client_commands;
 mod eval;
 mod gateway;
 mod goal_loop;
