@@ -20,7 +20,10 @@ pub enum AgentKind {
     Opencode,
     Codex,
     /// Any program that speaks the Agent Client Protocol. No shell runs it.
-    Acp { program: String, args: Vec<String> },
+    Acp {
+        program: String,
+        args: Vec<String>,
+    },
 }
 
 impl FromStr for AgentKind {

@@ -114,7 +114,7 @@ impl Attendant {
     pub async fn greet<T>(&self, greeting: impl Future<Output = Option<Result<T>>>) -> Result<T> {
         match timeout(START_PATIENCE, greeting).await {
             Ok(Some(greeted)) => greeted,
-            Ok(None) => Err(anyhow!(self.join().await)),
+            Ok(None) => Err(anyhow!("the agent did not start: {}", self.join().await)),
             Err(_) => Err(anyhow!("the agent did not answer within {} s", START_PATIENCE.as_secs())),
         }
     }

@@ -107,7 +107,8 @@ impl Baseline {
                 files.byproducts.learn(&before, &after)?;
             }
             this.note(&after);
-            let tree = files.store(scope, &after, Passing)?;
+            let is_same = fingerprint(&after) == fingerprint(&before);
+            let tree = if is_same { checked_tree.clone() } else { files.store(scope, &after, Passing)? };
             let mut patch = Patch::between(&files.git, base, &tree)?;
             if tree != checked_tree {
                 // A change that undoes itself while the checks run still decided their result.

@@ -1,3 +1,6 @@
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
 use super::{Project, paths};
 
 /// The diff after `change`, against a baseline taken after `setup`.
@@ -195,4 +198,22 @@ async fn goalposts_own_state_is_no_part_of_a_workspace_that_holds_it() {
     let baseline = project.open_at(project.dir.path()).await.baseline("g").await.unwrap();
     project.sh("echo 1 > a");
     assert_eq!(paths(&baseline.diff().await.unwrap()), ["project/a"]);
+}
+
+/// The stored tree is only ever patched, so it could drift from the files.
+#[tokio::test]
+async fn after_any_changes_the_stored_tree_is_the_one_that_a_fresh_start_finds() {
+    const PATHS: [&str; 6] = ["a", "a/b", "a/b/c", "a/d", "e", "e/f"];
+    let project = Project::new("");
+    let (workspace, mut random) = (project.open().await, StdRng::seed_from_u64(6));
+    for step in 0..25 {
+        let path = PATHS[random.random_range(..PATHS.len())];
+        let make = ["echo $$ >", "echo 1 >", "ln -s a", "mkdir", ": "][random.random_range(..5usize)];
+        project.sh(&format!(
+            "p={path}; mkdir -p $(dirname $p) || rm -rf ${{p%%/*}}; rm -rf $p; mkdir -p $(dirname $p); {make} $p"
+        ));
+        let patched = workspace.baseline(&format!("patched {step}")).await.unwrap();
+        let fresh = project.open().await.baseline(&format!("fresh {step}")).await.unwrap();
+        assert_eq!(patched.id(), fresh.id(), "step {step}");
+    }
 }
