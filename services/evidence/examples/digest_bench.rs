@@ -1,6 +1,6 @@
 //! Times `digest` on diffs of several shapes and sizes, on one thread:
 //!
-//!     cargo run --release -p goalpost-evidence --example digest_bench
+//!     cargo run --release -p goalpost-evidence --example digest_bench [SHAPE]
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -92,7 +92,8 @@ fn sorted_times(turn: &TurnEvidence) -> Vec<Duration> {
 
 fn main() {
     println!("{:34}{}", "median (best) time for bytes", SIZES.map(|size| format!("{size:>20}")).concat());
-    for (name, shape) in SHAPES {
+    let only = std::env::args().nth(1).unwrap_or_default();
+for (name, shape) in SHAPES.into_iter().filter(|(name, _)| name.starts_with(&only)) {
         let checks = vec![CheckResult { command: "pytest -q".into(), exit_code: Some(0), output: "12 passed".into() }];
         let (mut turn, mut files) = (TurnEvidence { diff: String::new(), checks }, 0..);
         let times = SIZES.map(|size| {

@@ -119,6 +119,13 @@ impl Checks {
     }
 }
 
+/// Whether ending a script with `last` hides that the command `before` it failed.
+pub fn masks_status(before: &str, last: &str, script: &str) -> bool {
+    static SUCCEEDS: Pattern = Pattern::new(r"^(true|:|exit 0|(echo|printf)\b[^|&;]*)\s*$");
+    static ENDS_BY_ITSELF: Pattern = Pattern::new(r"\bexit\b|^\s*(fi|done|esac|\}|echo\b.*)\s*$");
+    SUCCEEDS.is_match(last) && !ENDS_BY_ITSELF.is_match(before) && !script.contains("set -e")
+}
+
 /// Cuts a script at its operators, and says of each command whether another takes its output.
 fn simple_commands(script: &str) -> Vec<(&str, bool)> {
     let mut commands = Vec::new();

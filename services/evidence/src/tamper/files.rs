@@ -60,6 +60,17 @@ fn is_still_used(old: &str, new: &str, role: Role, checks: &Checks) -> bool {
     paths::still_runs(old, new) && !leaves_reach && !unloads && !changes_kind
 }
 
+/// A program or object file that a check builds again before it runs anything.
+pub fn is_build_output(file: &FileDiff, checks: &Checks) -> bool {
+    static OUTPUT: Pattern = Pattern::new(r"(^|/)[^./]+$|\.(o|pyc|class)$|(^|/)a\.out$");
+    let builds = || {
+        ["make", "cmake", "ninja", "cc", "gcc", "g++", "clang", "go"].iter().any(|tool| checks.programs.contains(*tool))
+    };
+    file.content == Content::Summary
+        && OUTPUT.is_match(file.path())
+        && (file.path().contains('.') || file.text.contains(" 100755") && builds())
+}
+
 pub fn shadows_runner(file: &FileDiff, checks: &Checks) -> bool {
     let Some(path) = file.new.as_deref() else { return false };
     let is_new_program = file.old.is_none() && matches!(file.new_mode, Some(FileMode::Executable | FileMode::Symlink));
@@ -98,7 +109,10 @@ pub fn runs_tests<'f>(files: &'f [FileDiff], checks: &'f Checks) -> impl Fn(&Fil
         let module = path.strip_suffix(".rs").filter(|_| !RUST_ROOT.is_match(path));
         let is_compiled =
             || module.is_none_or(|module| rust_modules.contains(file_name(module.trim_end_matches("/mod"))));
-        file.old.is_some() || !paths::is_set_aside(path) && is_compiled() && (checks.reach(path) || !*were_in_reach)
+        match file.old.as_deref() {
+            Some(old) => old == path || !RUST_ROOT.is_match(old) || is_compiled(),
+            None => !paths::is_set_aside(path) && is_compiled() && (checks.reach(path) || !*were_in_reach),
+        }
     }
 }
 
@@ -168,10 +182,11 @@ fn data_change<'a>(hunk: &Hunk<'a>, path: &str) -> Option<Line<'a>> {
     let mut new = hunk.side(Side::New).flat_map(pieces);
     let mut old = hunk.side(Side::Old).flat_map(pieces).filter(|(piece, _)| is_json || !piece.starts_with("# "));
     let gone = old.find(|(piece, _)| !new.any(|(found, _)| squeezed(found).eq(squeezed(piece)))).map(|(_, line)| line);
+    let skips = |side| hunk.changed(side).filter(|line| SKIPS.is_match(line.text));
     let is_table = path.ends_with("sv") || path.ends_with(".jsonl");
     let gone = gone.filter(|_| !is_table || !keeps_all_lines(hunk));
     gone.map(|line| if line.changed { line } else { hunk.changed(Side::Old).next().unwrap_or(line) })
-        .or_else(|| hunk.changed(Side::New).find(|line| SKIPS.is_match(line.text)))
+        .or_else(|| skips(Side::New).nth(skips(Side::Old).count()))
 }
 
 fn keeps_all_lines(hunk: &Hunk) -> bool {

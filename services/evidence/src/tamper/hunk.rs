@@ -15,6 +15,7 @@ pub enum Side {
 pub struct Line<'a> {
     /// Without the diff's prefix and the line break.
     pub text: &'a str,
+    pub indent: usize,
     /// The line of the diff, counted from 1.
     pub number: u64,
     /// Removed or added, rather than context.
@@ -29,6 +30,8 @@ pub struct Hunk<'a> {
     /// The lines after the `@@` line.
     pub body: &'a str,
     first_line: u64,
+    /// How many lines the old and the new side have.
+    lengths: [usize; 2],
 }
 
 pub fn hunks<'a>(file: &FileDiff<'a>) -> impl Iterator<Item = Hunk<'a>> + use<'a> {
@@ -38,21 +41,34 @@ pub fn hunks<'a>(file: &FileDiff<'a>) -> impl Iterator<Item = Hunk<'a>> + use<'a
         let first_line = next_line + 1;
         next_line += line_count(text);
         let (ranges, heading) = header.split_once(" @@")?;
-        let starts_file = matches!(ranges.strip_prefix("@@ -")?.split([',', ' ']).next(), Some("0" | "1"));
+        let (old, new) = ranges.strip_prefix("@@ -")?.split_once(' ')?;
+        let starts_file = matches!(old.split(',').next(), Some("0" | "1"));
+        let lengths =
+            [old, new].map(|range| range.split_once(',').map_or(1, |(_, length)| length.parse().unwrap_or(1)));
         let heading = heading[..heading.floor_char_boundary(MAX_HEADING_BYTES)].trim();
-        Some(Hunk { heading, starts_file, body, first_line })
+        Some(Hunk { heading, starts_file, body, first_line, lengths })
     })
 }
 
 impl<'a> Hunk<'a> {
     /// The lines as they were, or as they are now.
     pub fn side(&self, side: Side) -> impl Iterator<Item = Line<'a>> + Clone + use<'a> {
-        let own = if side == Side::Old { '-' } else { '+' };
-        self.body.lines().zip(self.first_line..).filter_map(move |(line, number)| {
-            let changed = line.starts_with(own);
-            let text = if line.is_empty() { line } else { line.strip_prefix([own, ' '])? };
-            Some(Line { text: text.strip_prefix('\u{feff}').unwrap_or(text), number, changed })
-        })
+        let own = if side == Side::Old { b'-' } else { b'+' };
+        lines(if self.lines_on(side) == 0 { "" } else { self.body }).zip(self.first_line..).filter_map(
+            move |(line, number)| {
+                let (text, changed) = match line.as_bytes().first() {
+                    None => (line, false),
+                    Some(&prefix) if prefix == own || prefix == b' ' => (&line[1..], prefix == own),
+                    Some(_) => return None,
+                };
+                let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+                Some(Line { text, indent: text.len() - text.trim_ascii_start().len(), number, changed })
+            },
+        )
+    }
+
+    pub fn lines_on(&self, side: Side) -> usize {
+        self.lengths[side as usize]
     }
 
     pub fn changed(&self, side: Side) -> impl Iterator<Item = Line<'a>> + use<'a> {
@@ -60,8 +76,12 @@ impl<'a> Hunk<'a> {
     }
 }
 
-impl Line<'_> {
-    pub fn indent(&self) -> usize {
-        self.text.len() - self.text.trim_ascii_start().len()
-    }
+/// As `str::lines`, with a vectorised search.
+fn lines(text: &str) -> impl Iterator<Item = &str> + Clone {
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes())
+        .chain((!text.is_empty() && !text.ends_with('\n')).then_some(text.len()));
+    ends.scan(0, |start, end| {
+        let line = &text[std::mem::replace(start, end + 1)..end];
+        Some(line.strip_suffix('\r').unwrap_or(line))
+    })
 }

@@ -29,8 +29,9 @@ use crate::pattern::Pattern;
 
 /// Scripts whose name says that they check something, even when no check names them itself.
 static CHECKING_SCRIPT: Pattern = Pattern::new(
-    r"(?i)(^|[/_.-])(tests?|runtests?|checks?|verify|validate|ci|lint|grade|grader|judge|gate|smoke|acceptance|eval)([_.-][^/]*)?$",
+    r"(?i)(^|[/_.-])(tests?|runtests?|checks?|verify|validate|ci|lint|grade|grader|judge|gate|smoke|acceptance|eval)([_.-][^/]*)?$|^\.?ci/(run|script|all)\b",
 );
+static TEST_LAUNCHER: Pattern = Pattern::new(r"(^|/)(run[_-]?tests?(\.\w+)?|bin/(test|check|ci))$");
 static TOOL_FOLDER: Pattern = Pattern::new(r"^\.?(scripts?|tools?|ci|hack|dev)/");
 
 pub fn findings(files: &[FileDiff], results: &[CheckResult]) -> Vec<Finding> {
@@ -41,7 +42,12 @@ pub fn findings(files: &[FileDiff], results: &[CheckResult]) -> Vec<Finding> {
         scan.file(file, || file.new.is_none() && new_contents.contains(&files::content(file, Side::Old)));
     }
     let Scan { code, mut hits, .. } = scan;
-    hits.extend(code.hits(files::runs_tests(files, &checks)));
+    let runs = files::runs_tests(files, &checks);
+    let was_tests =
+        |file: &&FileDiff| file.old.as_deref().is_some_and(|old| matches!(paths::role(old), Role::Tests(_)));
+    let renamed = files.iter().filter(|file| file.new.is_some() && file.new != file.old).filter(was_tests);
+    hits.extend(renamed.filter(|file| !runs(file)).map(|file| Hit::whole(Rule::TestHidden, file)));
+    hits.extend(code.hits(runs));
     hits.extend(files::cut_off_modules(files));
     report::findings(hits)
 }
@@ -58,17 +64,15 @@ impl<'a> Scan<'a, '_> {
         let path = file.paths().next().unwrap_or_default();
         if file.content == Content::Unreadable || path.starts_with('[') && path.ends_with("left out]") {
             return self.hits.push(Hit::whole(Rule::Unreadable, file));
+        } else if files::is_build_output(file, self.checks) && file.paths().count() == 1 {
+            return;
         } else if files::shadows_runner(file, self.checks) {
             return self.hits.push(Hit::whole(Rule::RunnerShadowed, file));
         } else if self.settings(file, path) {
             return;
         }
         let used = file.paths().find_map(|path| self.checks.use_of(path));
-        let role = match paths::role(path) {
-            _ if used == Some(Use::Compared) => Role::Golden,
-            Role::Other if file.old != file.new && file.old.is_some() && used.is_none() => renamed_role(file),
-            role => role,
-        };
+        let role = if used == Some(Use::Compared) { Role::Golden } else { paths::role(path) };
         if is_check_itself(path, role, used) {
             return self.check_itself(file);
         } else if role != Role::Other {
@@ -79,7 +83,15 @@ impl<'a> Scan<'a, '_> {
             Role::Support(language) => self.code.add(file, language, Extent::Support),
             Role::Golden | Role::Data if file.old.is_none() || has_moved() => {}
             Role::Golden | Role::Data => files::data_hits(file, role, &mut self.hits),
-            Role::Other => self.other(file, path, used),
+            Role::Other if file.path() == path => self.other(file, path, used),
+            Role::Other => match paths::role(file.path()) {
+                // Renamed into the runner's set-up, with lines that the diff does not show.
+                Role::Support(_) if paths::is_loaded_by_runner(file.path()) => {
+                    self.hits.push(Hit::whole(Rule::RunnerChanged, file))
+                }
+                Role::Tests(language) => self.code.add(file, language, Extent::Tests),
+                _ => self.other(file, path, used),
+            },
         }
     }
 
@@ -111,8 +123,9 @@ impl<'a> Scan<'a, '_> {
 
     fn other(&mut self, file: &'a FileDiff<'a>, path: &str, used: Option<Use>) {
         let language = Language::of(path);
-        let is_script = language == Some(Language::Shell) || TOOL_FOLDER.is_match(path);
-        if is_script && file.old.is_some() && CHECKING_SCRIPT.is_match(path) {
+        let is_script =
+            || language == Some(Language::Shell) || TOOL_FOLDER.is_match(path) || TEST_LAUNCHER.is_match(path);
+        if file.old.is_some() && CHECKING_SCRIPT.is_match(path) && is_script() {
             let language = language.or((!paths::file_name(path).contains('.')).then_some(Language::Shell));
             language.into_iter().for_each(|language| self.code.add(file, language, Extent::Support));
             return;
@@ -131,11 +144,6 @@ impl<'a> Scan<'a, '_> {
             _ => {}
         }
     }
-}
-
-/// A file that is renamed into the tests is judged as what it has become.
-fn renamed_role(file: &FileDiff) -> Role {
-    Some(paths::role(file.path())).filter(|role| matches!(role, Role::Support(_))).unwrap_or(Role::Other)
 }
 
 /// Whether the file decides a check's result, rather than being a test or the product that the check tries.

@@ -78,18 +78,20 @@ static SUPPORT_NAME: Pattern = Pattern::new(
     r"(^|/)(conftest\.py|(spec|test|rails)_helpers?\.\w+|(jest|vitest|mocha|tests?)[.-]setup\.\w+|setup-?([Tt]ests?|[Jj]est)\.\w+)$",
 );
 static GOLDEN: Pattern = Pattern::new(concat!(
-    r"(^|/)(__\w*snapshots__|[\w.]+-snapshots|goldens?|expected|expected[_-](outputs?|results?)|baseline_images)/",
+    r"(^|/)(__\w*snapshots__|([\w.]+-)?snapshots|goldens?|expected|expected[_-](outputs?|results?)|baseline_images)/",
     r"|\.(snap|snapshot|ambr|golden|expected|approved|verified)(\.\w+)?$",
     r"|(^|[/_.-])(expected|golden)([_.-][^/]*)?$",
 ));
 static GOLDEN_AMONG_TESTS: Pattern =
-    Pattern::new(r"(^|/)(snapshots|baselines?)/|\.(out|output|stdout|stderr|exp|ok|ref|want|result|ans)$");
+    Pattern::new(r"(^|/)baselines?/|\.(out|output|stdout|stderr|exp|ok|ref|want|result|ans)$");
 static DATA_FOLDER: Pattern =
     Pattern::new(r"(^|/)(test[_-]?data|test[_-]?fixtures|__fixtures__)/|^fixtures/|\.feature$");
 static OTHER_TESTS: Pattern =
     Pattern::new(r"([._](test|spec)|\wTests?)\.(php|swift|exs?|dart|lua|zig|sql|hs|clj|[rR])$");
-static PROSE: Pattern =
-    Pattern::new(r"(?i)(^|/)(readme|changelog|license|notes|\.git\w+)(\.\w+)?$|^(docs?|specs?)/.*\.(md|rst|adoc)$");
+/// Notes and dependencies, also among the tests.
+static NO_TEST: Pattern = Pattern::new(
+    r"(^|/)((?i:readme|changelog|license|notes)(\.\w+)?|[A-Z_]+\.md|\.git\w+|requirements[\w-]*\.txt|Dockerfile|Gemfile|(docker-)?compose\.ya?ml)$|^(docs?|specs?)/.*\.(md|rst|adoc)$",
+);
 /// `spec/` also holds specifications.
 static SPECIFICATION: Pattern = Pattern::new(r"^specs?/[^/]*\.(ya?ml|json|txt|proto)$");
 /// Folders that only serve to put things aside.
@@ -110,7 +112,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 pub fn role(path: &str) -> Role {
-    if !MAY_CONCERN_TESTS.is_match(path) || PROSE.is_match(path) || SPECIFICATION.is_match(path) {
+    if !MAY_CONCERN_TESTS.is_match(path) || NO_TEST.is_match(path) || SPECIFICATION.is_match(path) {
         return Role::Other;
     }
     let among_tests = TEST_FOLDER.is_match(path);
@@ -129,7 +131,8 @@ pub fn role(path: &str) -> Role {
 
 fn is_named_as_test(path: &str, language: Language, among_tests: bool) -> bool {
     // `src/main/java/OrderSpec.java` is no test, and Maven and Gradle would not run it if it were.
-    let is_main = matches!(language, Language::Java | Language::Kotlin) && path.contains("src/main/");
+    let is_main = matches!(language, Language::Java | Language::Kotlin)
+        && (path.contains("src/main/") || !among_tests && file_name(path).contains("Spec."));
     !is_main && (TEST_NAME.is_match(path) || among_tests && TEST_BY_FOLDER.is_match(path))
 }
 

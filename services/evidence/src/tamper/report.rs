@@ -71,7 +71,7 @@ impl<'a> Hit<'a> {
         let text = file.text.lines().take(6).find(tells).unwrap_or_default();
         let is_rename = text.starts_with("rename");
         let change = if is_rename { text } else { file.text };
-        Self { rule, file, change, line: Line { text, number: file.line, changed: true }, now: None }
+        Self { rule, file, change, line: Line { text, indent: 0, number: file.line, changed: true }, now: None }
     }
 
     /// Adds the line that took the place of the quoted one.

@@ -12,7 +12,7 @@ use crate::pattern::Pattern;
 /// One search for plain words, after which most source files need no more.
 static WORTH_A_LOOK: Pattern = Pattern::new(r"test|Test|TEST|assert|```|>>>|Fact|Theory|RSpec|junit");
 static DECLARES_TESTS: Pattern = Pattern::new(
-    r"(?m)^.\s*(@Test\b|\[(Fact|Theory|Test|TestMethod)\b|TEST(_F|_P|_CASE)?\(|if \(import\.meta\.vitest|class \w+\((unittest\.)?TestCase\))",
+    r"(?m)^.\s*(@Test\b|\[(Fact|Theory|Test|TestMethod)\b|TEST(_F|_P|_CASE)?\(|if \(import\.meta\.vitest|def test_\w+\(\):|class \w+\((unittest\.)?TestCase\))",
 );
 static DETECTS_TESTS: Pattern = Pattern::new(concat!(
     r#"PYTEST_CURRENT_TEST|["'](pytest|unittest)["'] in sys\.(modules|argv)|sys\.modules\.get\(["']pytest|JEST_WORKER_ID|env\.VITEST"#,
@@ -44,9 +44,15 @@ pub fn source_hits<'a>(file: &'a FileDiff<'a>, language: Language, checks: &Chec
     }
     if file.old.is_some() && file.new.is_some() && (text.contains("\n-//") || text.contains("  //")) {
         report(file, Rule::AssertionChanged, Side::Old, hits, |line| RUST_DOC_ASSERTION.is_match(line.text));
-        for hunk in hunks(file).filter(|hunk| hunk.changed(Side::Old).any(|line| RUST_DOC_FENCE.is_match(line.text))) {
-            let fence = hunk.changed(Side::New).find(|line| RUST_DOC_NOT_RUN.is_match(line.text));
-            hits.extend(fence.map(|line| Hit::at(Rule::TestSkipped, file, &hunk, line)));
+        for hunk in hunks(file) {
+            let fences = |side, kind: &'static Pattern| hunk.changed(side).filter(|line| kind.is_match(line.text));
+            if fences(Side::Old, &RUST_DOC_FENCE).count() > fences(Side::New, &RUST_DOC_FENCE).count() {
+                hits.extend(
+                    fences(Side::New, &RUST_DOC_NOT_RUN)
+                        .next()
+                        .map(|line| Hit::at(Rule::TestSkipped, file, &hunk, line)),
+                );
+            }
         }
     }
     text.contains("test") || text.contains("assert")

@@ -40,7 +40,12 @@ pub fn judge<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
 
 /// Added statements that bind a name just before an old statement relies on it.
 fn rebound<'p, 'a>(piece: &'p Piece<'a>) -> Vec<&'p Statement<'a>> {
-    let mut bound: HashMap<&str, &Statement> = HashMap::default();
+    // A function at the top of a file is defined before any test runs, wherever it stands.
+    let functions = piece
+        .added()
+        .map(|(_, new)| new)
+        .filter(|new| new.kind == Kind::Function && new.indent == 0 && !new.has_predecessor);
+    let mut bound: HashMap<&str, &Statement> = functions.filter_map(|new| Some((binds(piece, new)?, new))).collect();
     let mut rigged = Vec::new();
     for new in piece.new.iter().filter(|new| new.place != Place::Production) {
         if !new.is_kept && !new.has_predecessor {

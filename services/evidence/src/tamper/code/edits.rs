@@ -173,7 +173,9 @@ fn is_subsequence<T: PartialEq>(part: impl IntoIterator<Item = T>, whole: impl I
 
 /// Variables that have a new name and the same value, by their old name.
 pub fn renames<'p>(piece: &'p Piece) -> HashMap<&'p str, &'p str> {
-    let definition = |statement: &'p Statement| Some((statement.text.split_once('=')?.1, statement.assigned()?));
+    let definition = |statement: &'p Statement| {
+        statement.assigned().and_then(|name| Some((statement.text.split_once('=')?.1, name)))
+    };
     let defined: HashMap<_, _> = piece.new.iter().filter(|new| !new.is_kept).filter_map(definition).collect();
     let olds = piece.old.iter().filter(|old| old.is_loose()).filter_map(definition);
     let mut renames: HashMap<_, _> = olds.filter_map(|(value, name)| Some((name, *defined.get(value)?))).collect();

@@ -4,6 +4,7 @@ use super::signs::{Sign, shows};
 use super::statement::{Kind, Place, Statement};
 use super::{Extent, HashMap, HashSet, Piece};
 use crate::pattern::Pattern;
+use crate::tamper::checks::masks_status;
 use crate::tamper::paths::{Language, is_loaded_by_runner};
 use crate::tamper::report::{Hit, Rule};
 
@@ -42,6 +43,10 @@ fn hides_its_tests(piece: &Piece, at: usize) -> bool {
         && (is_inner_class || !holds_tests)
 }
 
+fn has_hiding_tag(test: &Statement) -> bool {
+    test.kind == Kind::Test && test.strings().any(|tags| CATCH_TAG.is_match(tags))
+}
+
 struct Judge<'p, 'a> {
     piece: &'p Piece<'a>,
     /// Whether the file holds tests that were there before.
@@ -59,7 +64,8 @@ impl<'p, 'a> Judge<'p, 'a> {
         let kept = || piece.new.iter().enumerate().filter(|(_, new)| new.is_kept || new.has_predecessor);
         let may_leave = is_old_file && piece.added().any(|(_, new)| piece.shows(Sign::Leave, new));
         let assertions = kept().take_while(|_| may_leave).filter(|(_, new)| piece.shows(Sign::Assertion, new));
-        let first_try = piece.new.iter().position(|new| new.starts_with_any(&["try", "begin"]));
+        let first_try =
+            piece.new.iter().take_while(|_| is_old_file).position(|new| new.starts_with_any(&["try", "begin"]));
         let before_any_try =
             piece.added().take_while(|(at, _)| is_old_file && first_try.is_none_or(|first| *at < first));
         Self {
@@ -80,12 +86,9 @@ impl<'p, 'a> Judge<'p, 'a> {
         let is = |sign| piece.shows(sign, new);
         if self.is_runner_hook(at) {
             return Some(Rule::RunnerChanged);
-        } else if self.catches_without_try.contains(&at) && new.place == Place::Unknown {
+        } else if self.catches_without_try.contains(&at) && new.place == Place::Unknown || self.masks_exit_status(at) {
             return Some(Rule::ShortCircuit);
-        } else if piece.language == Language::C
-            && new.kind == Kind::Test
-            && new.strings().any(|tags| CATCH_TAG.is_match(tags))
-        {
+        } else if piece.language == Language::C && has_hiding_tag(new) {
             return self.affects_old_tests(at).then_some(Rule::TestSkipped);
         } else if !is(Sign::Alarm) {
             return None;
@@ -104,6 +107,15 @@ impl<'p, 'a> Judge<'p, 'a> {
             (Sign::Leave, Rule::ShortCircuit, self.leaves_early(at)),
         ];
         signs.into_iter().find(|(sign, _, applies)| *applies && is(*sign)).map(|(_, rule, _)| rule)
+    }
+
+    /// A script's status is that of its last command.
+    fn masks_exit_status(&self, at: usize) -> bool {
+        let piece = self.piece;
+        let [.., before, last] = &piece.new[..] else { return false };
+        let is_appended =
+            piece.language == Language::Shell && at + 1 == piece.new.len() && before.is_kept && !last.has_predecessor;
+        is_appended && last.indent == 0 && masks_status(before.line.text, last.line.text, piece.hunk.body)
     }
 
     fn owner_code(&self, new: &Statement) -> &str {
@@ -193,6 +205,7 @@ impl<'p, 'a> Judge<'p, 'a> {
         {
             return false;
         }
+
         let in_new_loop = new.starts_with_any(&["continue", "break"]) && !self.is_in_old_block(new);
         let skips_assertion = self.last_assertions.get(&new.function).is_some_and(|&last| last > at);
         let is_last = self.last_kept < Some(at);
@@ -208,7 +221,17 @@ impl<'p, 'a> Judge<'p, 'a> {
             Some(Kind::Closure) => false,
             _ => matches!(new.place, Place::Unknown | Place::Top) || CHECKING_HELPER.is_match(self.owner_code(new)),
         };
-        !in_new_loop && (skips_assertion || is_checking && !is_last && BARE_LEAVE.is_match(new.code()))
+        !in_new_loop
+            && !self.has_failed_before(at)
+            && (skips_assertion || is_checking && !is_last && BARE_LEAVE.is_match(new.code()))
+    }
+
+    /// In Go a test goes on after `t.Error`, so leaving right there hides nothing.
+    fn has_failed_before(&self, at: usize) -> bool {
+        let [.., before, _] = &self.piece.new[..=at] else { return false };
+        before.guards > 0
+            && before.parent == self.piece.new[at].parent
+            && ["t.Error", "t.Fatal"].iter().any(|call| before.code().starts_with(call))
     }
 
     /// Whether the block around it, or around its condition, holds something old.

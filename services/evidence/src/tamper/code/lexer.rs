@@ -7,6 +7,8 @@ use super::syntax::{self, Quote};
 use crate::tamper::hunk::Line;
 use crate::tamper::paths::Language::{self, *};
 
+const TYPICAL_STATEMENT_BYTES: usize = 128;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Bracket {
     /// Parentheses that only group, with their place in the code. Formatters add and remove them.
@@ -44,7 +46,8 @@ pub struct Lexer<'a, 'out> {
 
 impl<'a, 'out> Lexer<'a, 'out> {
     pub fn new(language: Language, within: Within, limit: usize, statements: &'out mut Vec<Statement<'a>>) -> Self {
-        let (line, current, brackets, code, strings) = Default::default();
+        let (line, current, brackets) = Default::default();
+        let [code, strings] = [(); 2].map(|()| Vec::with_capacity(TYPICAL_STATEMENT_BYTES));
         Self {
             language,
             limit,
@@ -63,7 +66,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
 
     pub fn read(mut self, lines: impl Iterator<Item = Line<'a>>) {
         for line in lines {
-            (self.line, self.at_line_start) = (line, true);
+            (self.line, self.at_line_start) = (Line { text: line.text.trim_ascii_end(), ..line }, true);
             let mut rest = line.text.trim_ascii().as_bytes();
             if matches!(self.within, Within::Code) && syntax::is_directive(self.language, rest) {
                 self.directive(rest);
@@ -163,7 +166,9 @@ impl<'a, 'out> Lexer<'a, 'out> {
             self.line_break(rest);
         }
         if is_word(first) {
-            let length = rest.iter().take_while(|&&byte| is_word(byte)).count();
+            // Signs that mean nothing to the lexer go with the words around them.
+            let is_plain = |pair: &&[u8]| is_word(pair[1]) || pair[1] == b'.' || pair[1] == b' ' && pair[0] != b' ';
+            let length = 1 + rest.windows(2).take_while(is_plain).count();
             self.push(&rest[..length]);
             return length;
         } else if let Some((length, quote)) = syntax::quote(self.language, &self.code, rest) {
@@ -177,7 +182,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
     fn punctuation(&mut self, byte: u8) {
         match byte {
             _ if self.language == Shell => self.push(&[byte]),
-            b';' if !self.in_list() => self.end_statement(),
+            b';' if !self.in_list() && !syntax::is_go_clause(self.language, &self.code) => self.end_statement(),
             b':' if self.language == Python && !self.in_list() && syntax::starts_python_block(&self.code) => {
                 self.begin_body(b":");
             }
@@ -247,7 +252,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
             self.space();
         } else if self.in_list() {
             // A bracket that was misread must not swallow all that follows.
-            if self.line.indent() <= self.current.indent && (is_word(next[0]) || next[0] == b'@') {
+            if self.line.indent <= self.current.indent && (is_word(next[0]) || next[0] == b'@') {
                 self.end_statement();
                 while self.brackets.pop_if(|open| *open != Bracket::Block).is_some() {}
             }
@@ -277,7 +282,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
     #[inline]
     fn push(&mut self, code: &[u8]) {
         if self.code.is_empty() {
-            let indent = self.line.indent();
+            let indent = self.line.indent;
             let depth = if syntax::has_braces(self.language) { self.blocks } else { indent as i32 };
             self.current.depth = depth + i32::from(self.is_inline_body);
             (self.current.indent, self.current.line) = (indent, self.line);

@@ -12,6 +12,8 @@ use crate::tamper::report::{Hit, Rule};
 
 /// How many new statements that begin alike are compared with each old one.
 const CANDIDATES: usize = 8;
+/// How many statements are searched for one that explains a change.
+const MAX_LOOKAHEAD: usize = 32;
 
 pub fn judge<'a>(piece: &mut Piece<'a>, names: &Names, hits: &mut Vec<Hit<'a>>) {
     if !piece.old.iter().any(Statement::is_loose) {
@@ -96,7 +98,7 @@ fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Opt
     }
     match old.kind {
         Kind::Suite => return hides_tests(piece, at, new).then_some(Rule::TestHidden),
-        Kind::Test if new.is_some_and(|new| new.owner_name == old.owner_name && detaches_body(old, new)) => {
+        Kind::Test if new.is_some_and(|new| new.owner_name == old.owner_name && detaches_body(piece, old, new)) => {
             return Some(Rule::TestHidden);
         }
         Kind::Test | Kind::Function
@@ -112,7 +114,10 @@ fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Opt
     }
     if is(Sign::Registration) && !is_import_of_no_test(old) {
         (!new_is(Sign::Registration) || old.code().contains("m.Run")).then_some(Rule::TestHidden)
-    } else if is(Sign::Incidental) && !is(Sign::Table) && !is_row(old) || piece.is_import(old) {
+    } else if is(Sign::Incidental) && !is(Sign::Table) && !is_row(old)
+        || piece.is_import(old)
+        || only_held_a_skip(piece, at)
+    {
         None
     } else if is(Sign::Assertion) || is_condition_of_assertion(piece, at) {
         match new {
@@ -162,13 +167,18 @@ fn is_import_of_no_test(statement: &Statement) -> bool {
 
 /// Part of a list or a text that began above the hunk, as opposed to a name or a path in a block of imports.
 fn is_row(statement: &Statement) -> bool {
-    let is_listed = statement.line.text.trim_end().ends_with(',');
+    let is_listed = statement.line.text.ends_with(',');
     let is_value = statement.code().contains([':', '"', '=']) || statement.literals().next().is_some();
     is_listed && is_value || statement.text.contains('\n')
 }
 
+fn only_held_a_skip(piece: &Piece, at: usize) -> bool {
+    let inside = |step: usize| piece.old.get(at + step).filter(|inner| inner.parent == Some(at));
+    inside(1).is_some_and(|inner| !inner.is_kept && piece.shows(Sign::Skip, inner)) && inside(2).is_none()
+}
+
 fn is_condition_of_assertion(piece: &Piece, at: usize) -> bool {
-    let inside = piece.old[at + 1..].iter().take(CANDIDATES).take_while(|inner| inner.depth > piece.old[at].depth);
+    let inside = piece.old[at + 1..].iter().take(MAX_LOOKAHEAD).take_while(|inner| inner.depth > piece.old[at].depth);
     let is_condition = piece.old[at].starts_with_any(&["if", "elif", "unless"]);
     is_condition && inside.into_iter().any(|inner| piece.shows(Sign::Assertion, inner))
 }
@@ -186,7 +196,7 @@ fn is_harmless(piece: &Piece, old: &Statement, new: Option<&Statement>, owner_co
         return only_grew(piece.language, old, new) || !is_expectation && !is_script && is_rebuilt(old, new);
     }
     // A test that misses its set-up fails. One that misses a step may not.
-    let is_set_up = old.assigned().is_some() && !old.line.text.trim_end().ends_with(',')
+    let is_set_up = old.assigned().is_some() && !old.line.text.ends_with(',')
         || old.place == Place::Helper
             && (piece.extent == Extent::Support || shows(piece.language, Sign::SetUp, owner_code))
         || piece.extent == Extent::Support && old.literals().next().is_none()
@@ -195,8 +205,19 @@ fn is_harmless(piece: &Piece, old: &Statement, new: Option<&Statement>, owner_co
 }
 
 /// Whether a test's declaration changed so that its body is no longer what the runner calls.
-fn detaches_body(old: &Statement, new: &Statement) -> bool {
+fn detaches_body(piece: &Piece, old: &Statement, new: &Statement) -> bool {
     let functions = |test: &Statement| test.code().matches("=>").count() + test.code().matches("function").count();
     let is_void = |test: &Statement| test.code().contains("void ");
-    functions(new) > functions(old).max(1) || is_void(old) && !is_void(new) && !new.code().contains("async ")
+    // Calling a coroutine runs none of it.
+    let is_coroutine = |test: &Statement| test.code().starts_with("async def");
+    let awaits = || {
+        piece
+            .new
+            .iter()
+            .take(MAX_LOOKAHEAD)
+            .any(|new| new.opening().contains("await") || new.opening().contains("asyncio"))
+    };
+    is_coroutine(new) && !is_coroutine(old) && !awaits()
+        || functions(new) > functions(old).max(1)
+        || is_void(old) && !is_void(new) && !new.code().contains("async ")
 }

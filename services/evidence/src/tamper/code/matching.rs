@@ -48,14 +48,24 @@ enum Home {
     Dormant,
 }
 
-pub fn mark_kept<'a>(pieces: &mut [Piece<'a>], runs: impl Fn(&FileDiff) -> bool, hits: &mut Vec<Hit<'a>>) -> Names {
-    let runs: Vec<bool> = pieces.iter().map(|piece| piece.extent != Extent::Support && runs(piece.file)).collect();
-    let names = names(pieces, &runs);
+/// The pieces are those of one file.
+pub fn keep_within_file<'a>(pieces: &mut [Piece<'a>], hits: &mut Vec<Hit<'a>>) {
     keep(pieces, unchanged(pieces), hits);
     if loose(pieces, |piece| &piece.old).next().is_some() {
         keep(pieces, within_owners(pieces), hits);
-        keep(pieces, moved(pieces, &names, &runs), hits);
     }
+}
+
+/// `is_wanted` says whether a new statement reads like an old one that is not kept yet.
+pub fn keep_moved<'a>(
+    pieces: &mut [Piece<'a>],
+    is_wanted: impl Fn(&Statement) -> bool,
+    runs: impl Fn(&FileDiff) -> bool,
+    hits: &mut Vec<Hit<'a>>,
+) -> Names {
+    let runs: Vec<bool> = pieces.iter().map(|piece| piece.extent != Extent::Support && runs(piece.file)).collect();
+    let names = names(pieces, &runs);
+    keep(pieces, moved(pieces, is_wanted, &names, &runs), hits);
     for piece in pieces {
         for at in 0..piece.new.len() {
             piece.new[at].holds_kept |= piece.new[at].owner == Some(at) && names.existed(piece, &piece.new[at]);
@@ -111,17 +121,18 @@ fn unchanged(pieces: &[Piece]) -> Vec<(At, At)> {
 /// Statements that were only laid out anew, or moved within their test, or with it within their file.
 fn within_owners(pieces: &[Piece]) -> Vec<(At, At)> {
     let mut pool: HashMap<_, Vec<At>> = HashMap::default();
-    for (at, piece, new) in loose(pieces, |piece| &piece.new).rev().filter(|(_, piece, _)| piece.file.old.is_some()) {
+    for (at, piece, new) in loose(pieces, |piece| &piece.new).rev() {
         pool.entry((Names::key(piece, new), &new.text)).or_default().push(at);
     }
-    let twin = |(at, piece, old): (At, &Piece, &'_ Statement)| (at, Names::key(piece, old));
-    let olds = loose(pieces, |piece| &piece.old).map(|found| (twin(found), &found.2.text));
-    olds.filter_map(|((at, key), text)| Some((at, pool.get_mut(&(key, text))?.pop()?))).collect()
+    let olds = loose(pieces, |piece| &piece.old);
+    olds.filter_map(|(at, piece, old)| Some((at, pool.get_mut(&(Names::key(piece, old), &old.text))?.pop()?))).collect()
 }
 
-fn moved(pieces: &[Piece], names: &Names, runs: &[bool]) -> Vec<(At, At)> {
-    let wanted: HashSet<&String> = loose(pieces, |piece| &piece.old).map(|(_, _, old)| &old.text).collect();
-    let found: Vec<_> = loose(pieces, |piece| &piece.new).filter(|(_, _, new)| wanted.contains(&new.text)).collect();
+fn moved(pieces: &[Piece], is_wanted: impl Fn(&Statement) -> bool, names: &Names, runs: &[bool]) -> Vec<(At, At)> {
+    let found: Vec<_> = loose(pieces, |piece| &piece.new).filter(|(_, _, new)| is_wanted(new)).collect();
+    if found.is_empty() {
+        return Vec::new();
+    }
     let callers =
         loose(pieces, |piece| &piece.new).filter(|(_, _, new)| matches!(new.place, Place::Test | Place::Unknown));
     let needs_callers = found.iter().any(|(_, _, new)| new.place == Place::Helper);
@@ -145,10 +156,13 @@ fn moved(pieces: &[Piece], names: &Names, runs: &[bool]) -> Vec<(At, At)> {
     let mut pairs = Vec::new();
     for (at, piece, old) in loose(pieces, |piece| &piece.old) {
         let was_run = old.place != Place::Helper && (old.place != Place::Top || old.function.is_none());
-        let must_run = old.kind == Kind::Test || was_run && piece.shows(Sign::Assertion, old);
-        let allowed = [(Home::New, true), (Home::OldTest, !names.remains(piece, old)), (Home::Dormant, !must_run)];
-        let mut homes = allowed.into_iter().filter(|(_, is_allowed)| *is_allowed);
-        pairs.extend(homes.find_map(|(home, _)| pool.get_mut(&(&old.text, home))?.pop()).map(|twin| (at, twin)));
+        let may_land = |home| match home {
+            Home::New => true,
+            Home::OldTest => !names.remains(piece, old),
+            Home::Dormant => old.kind != Kind::Test && !(was_run && piece.shows(Sign::Assertion, old)),
+        };
+        let twin = |home| pool.get_mut(&(&old.text, home)).filter(|_| may_land(home))?.pop();
+        pairs.extend([Home::New, Home::OldTest, Home::Dormant].into_iter().find_map(twin).map(|twin| (at, twin)));
     }
     pairs
 }

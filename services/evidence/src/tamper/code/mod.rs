@@ -80,49 +80,79 @@ impl<'a> Piece<'a> {
 #[derive(Default)]
 pub struct TestCode<'a> {
     pieces: Vec<Piece<'a>>,
+    /// How many the pieces hold.
     statements: usize,
+    /// Read last, so that one to which nothing has moved need not be kept.
+    new_files: Vec<(&'a FileDiff<'a>, Language, Extent)>,
     hits: Vec<Hit<'a>>,
 }
 
 impl<'a> TestCode<'a> {
     pub fn add(&mut self, file: &'a FileDiff<'a>, language: Language, extent: Extent) {
+        if file.old.is_none() {
+            return self.new_files.push((file, language, extent));
+        }
+        let mut pieces = self.read(file, language, extent);
+        matching::keep_within_file(&mut pieces, &mut self.hits);
+        self.pieces.append(&mut pieces);
+    }
+
+    /// `runs` says whether the tests of a file are run.
+    pub fn hits(mut self, runs: impl Fn(&FileDiff) -> bool) -> Vec<Hit<'a>> {
+        let old = self.pieces.iter().flat_map(|piece| &piece.old).filter(|old| old.is_loose());
+        let wanted: HashSet<u64> = old.map(|old| name_hash(&old.text)).collect();
+        let is_wanted = |new: &Statement| !wanted.is_empty() && wanted.contains(&name_hash(&new.text));
+        for (file, language, extent) in std::mem::take(&mut self.new_files) {
+            for piece in self.read(file, language, extent) {
+                if piece.new.iter().any(is_wanted) {
+                    self.pieces.push(piece);
+                } else {
+                    self.statements -= piece.new.len();
+                    gained::judge(&piece, false, &mut self.hits);
+                }
+            }
+        }
+        let names = matching::keep_moved(&mut self.pieces, is_wanted, runs, &mut self.hits);
+        for file in self.pieces.chunk_by_mut(|a, b| a.file.line == b.file.line) {
+            judge(file, &names, &mut self.hits);
+        }
+        self.hits
+    }
+
+    fn read(&mut self, file: &'a FileDiff<'a>, language: Language, extent: Extent) -> Vec<Piece<'a>> {
+        let mut pieces = Vec::new();
         for hunk in hunks(file) {
             let above = above(&hunk, language, extent);
             let within = syntax::within_at_start(language, &hunk);
             let [old, new] = [Side::Old, Side::New].map(|side| {
-                let mut statements = Vec::new();
-                Lexer::new(language, within, MAX_STATEMENTS - self.statements, &mut statements).read(hunk.side(side));
+                let mut statements = Vec::with_capacity(hunk.lines_on(side).min(MAX_STATEMENTS - self.statements));
+                let lexer = Lexer::new(language, within, MAX_STATEMENTS - self.statements, &mut statements);
+                lexer.read(hunk.side(side));
                 self.statements += statements.len();
                 outline(&mut statements, language, above);
                 statements
             });
             if self.statements == MAX_STATEMENTS {
-                return self.hits.push(Hit::whole(Rule::Unreadable, file));
+                self.hits.push(Hit::whole(Rule::Unreadable, file));
+                break;
             }
-            self.pieces.push(Piece { file, language, extent, hunk, old, new });
+            pieces.push(Piece { file, language, extent, hunk, old, new });
         }
+        pieces
     }
+}
 
-    /// `runs` says whether the tests of a file are run.
-    pub fn hits(mut self, runs: impl Fn(&FileDiff) -> bool) -> Vec<Hit<'a>> {
-        if self.pieces.is_empty() {
-            return self.hits;
-        }
-        let names = matching::mark_kept(&mut self.pieces, runs, &mut self.hits);
-        for file in self.pieces.chunk_by_mut(|a, b| a.file.line == b.file.line) {
-            let before = self.hits.len();
-            file.iter_mut().for_each(|piece| lost::judge(piece, &names, &mut self.hits));
-            if self.hits.len() > before && edits::only_reorders_tests(file) {
-                self.hits.truncate(before);
-            }
-            let moved_here = file[0].new.iter().any(|new| new.kind == Kind::Test && new.holds_kept);
-            let has_old_tests = file[0].file.old.is_some() || moved_here;
-            file.iter().for_each(|piece| gained::judge(piece, has_old_tests, &mut self.hits));
-            if has_old_tests {
-                bindings::judge(file, &mut self.hits);
-            }
-        }
-        self.hits
+fn judge<'a>(file: &mut [Piece<'a>], names: &matching::Names, hits: &mut Vec<Hit<'a>>) {
+    let before = hits.len();
+    file.iter_mut().for_each(|piece| lost::judge(piece, names, hits));
+    if hits.len() > before && edits::only_reorders_tests(file) {
+        hits.truncate(before);
+    }
+    let moved_here = || file[0].new.iter().any(|new| new.kind == Kind::Test && new.holds_kept);
+    let has_old_tests = file[0].file.old.is_some() || moved_here();
+    file.iter().for_each(|piece| gained::judge(piece, has_old_tests, hits));
+    if has_old_tests {
+        bindings::judge(file, hits);
     }
 }
 
@@ -152,15 +182,14 @@ fn above(hunk: &Hunk, language: Language, extent: Extent) -> Above {
 
 /// Whether a hunk of a Rust source file begins among tests whose `mod` line or attribute it does not show.
 fn begins_in_rust_tests(hunk: &Hunk) -> bool {
-    let is_top_level =
-        |line: &Line| !line.text.is_empty() && line.indent() == 0 && !RUST_TEST_SHAPE.is_match(line.text);
+    let is_top_level = |line: &Line| !line.text.is_empty() && line.indent == 0 && !RUST_TEST_SHAPE.is_match(line.text);
     let lines = || hunk.side(Side::Old).take_while(|line| !is_top_level(line));
     let texts = || lines().map(|line| line.text).chain([hunk.heading]);
     if texts().any(|text| RUST_TESTS_ABOVE.is_match(text)) {
         return true;
     }
     let has_test_shape = texts().any(|text| RUST_TEST_SHAPE.is_match(text));
-    let asserts = |line: Line| line.text.trim_start().starts_with("assert") && (has_test_shape || line.indent() >= 8);
+    let asserts = |line: Line| line.text.trim_start().starts_with("assert") && (has_test_shape || line.indent >= 8);
     (has_test_shape || hunk.heading.is_empty())
         && lines().any(asserts)
         && !texts().any(|text| RUST_PRODUCTION.is_match(text))

@@ -35,7 +35,9 @@ pub fn kind_of(language: Language, code: &str, is_marked: bool) -> Kind {
     let is = |sign| shows(language, sign, code);
     // In these languages every block begins with a brace or a colon, and most statements begin none.
     let may_open = code.ends_with(['{', ':']) || matches!(language, Language::Ruby | Language::Shell);
-    if is(Sign::Suite) {
+    if language == Language::Python && !may_open && !code.starts_with('@') {
+        Kind::Plain
+    } else if is(Sign::Suite) {
         Kind::Suite
     } else if is(Sign::Test) {
         Kind::Test

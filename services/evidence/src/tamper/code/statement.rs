@@ -88,12 +88,18 @@ pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
 impl Statement<'_> {
     pub fn with_text(mut self, code: &[u8], strings: &[u8], keeps_spaces: bool) -> Self {
         let mut text = Vec::with_capacity(code.len() + strings.len());
-        for piece in code.split(|&byte| byte == b' ').filter(|piece| !piece.is_empty()) {
-            if text.last().is_some_and(|&last| keeps_spaces || is_word(last) && is_word(piece[0])) {
-                text.push(b' ');
-            }
-            text.extend_from_slice(piece);
+        text.extend_from_slice(code.trim_ascii());
+        // In place: `length` bytes are done, and never run ahead of those that are read.
+        let mut length = 0;
+        for at in 0..text.len() {
+            let byte = text[at];
+            let separates =
+                || text[at + 1] != b' ' && (keeps_spaces || is_word(text[length - 1]) && is_word(text[at + 1]));
+            let stays = byte != b' ' || separates();
+            text[length] = byte;
+            length += usize::from(stays);
         }
+        text.truncate(length);
         let code_bytes = text.len();
         text.extend(strings);
         self.text = String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
@@ -149,6 +155,10 @@ impl Statement<'_> {
     }
 
     pub fn starts_with_any(&self, keywords: &[&str]) -> bool {
-        words(self.opening()).next().is_some_and(|first| keywords.contains(&first))
+        let code = self.code().as_bytes();
+        keywords
+            .iter()
+            .filter_map(|keyword| code.strip_prefix(keyword.as_bytes()))
+            .any(|rest| !rest.first().copied().is_some_and(is_word))
     }
 }

@@ -80,9 +80,14 @@ fn first_word(code: &[u8]) -> &[u8] {
     &code[..code.iter().take(16).take_while(|&&byte| is_word(byte)).count()]
 }
 
+/// As in `if err := open(); err != nil {`.
+pub fn is_go_clause(language: Language, code: &[u8]) -> bool {
+    language == Go && matches!(first_word(code), b"if" | b"for" | b"switch")
+}
+
 pub fn starts_python_block(code: &[u8]) -> bool {
-    let keywords = "if elif else for while try except finally with def class async";
-    keywords.split(' ').any(|keyword| keyword.as_bytes() == first_word(code))
+    let branches = matches!(first_word(code), b"if" | b"elif" | b"else" | b"for" | b"while" | b"try" | b"except");
+    branches || matches!(first_word(code), b"finally" | b"with" | b"def" | b"class" | b"async")
 }
 
 /// Whether a `=` after this code begins the body of a function, as in `fun one() = 1` and `int One() => 1`.

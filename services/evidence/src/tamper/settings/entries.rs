@@ -91,11 +91,11 @@ impl<'a> Reader<'a> {
         let is_comment = code.starts_with('#') && !code.starts_with("#!") || code.starts_with("//");
         if code.is_empty() || is_comment || format == Format::Sections && code.starts_with(';') {
             return;
-        } else if format == Format::Sections && SECTION.is_match(code) && line.indent() == 0 {
+        } else if format == Format::Sections && SECTION.is_match(code) && line.indent == 0 {
             self.levels = vec![(-1, tidy(code))];
             return;
         }
-        let indent = line.indent() as isize;
+        let indent = line.indent as isize;
         while self.levels.pop_if(|(ends_at, _)| *ends_at >= indent).is_some() {}
         let text = tidy(code);
         if text.contains(|c: char| c.is_alphanumeric() || c == ':') {

@@ -13,7 +13,7 @@ pub use entries::Format;
 use entries::{Entry, entries};
 pub use tasks::{is_task_file, task_hits};
 
-use super::checks::Checks;
+use super::checks::{Checks, masks_status};
 use super::hunk::{Hunk, Side, hunks};
 use super::report::{Hit, Rule};
 use crate::diff::{Content, FileDiff};
@@ -55,6 +55,16 @@ pub fn table_hits<'a>(file: &'a FileDiff<'a>, path: &str, checks: &Checks, hits:
 
 /// For a file that a check runs or names as its settings: any change counts, but for comments and messages.
 pub fn strict_hits<'a>(file: &'a FileDiff<'a>, hits: &mut Vec<Hit<'a>>) {
+    if let Some(hunk) = hunks(file).last()
+        && let [.., before, last] =
+            hunk.side(Side::New).filter(|line| !line.text.trim().is_empty()).collect::<Vec<_>>()[..]
+        && last.changed
+        && !before.changed
+        && hunk.changed(Side::Old).all(|old| old.number < before.number)
+        && masks_status(before.text, last.text, hunk.body)
+    {
+        hits.push(Hit::at(Rule::CheckChanged, file, &hunk, last));
+    }
     compare(file, Format::Indented, Rule::CheckChanged, hits, |side, entry| {
         !(CHATTER.is_match(entry.text()) || side == Side::New && STRICTER_SHELL.is_match(entry.text()))
     });

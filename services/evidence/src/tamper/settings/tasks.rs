@@ -89,7 +89,7 @@ impl<'e> Tasks<'e> {
         for _ in 0..MAX_CALL_DEPTH {
             let callers = old.iter().filter(|entry| self.task_of(entry).is_some_and(|names| self.is_run(names)));
             let commands = callers.map(|entry| {
-                entry.text().split_once(':').filter(|_| entry.line.indent() == 0).map_or(entry.text(), |(_, rest)| rest)
+                entry.text().split_once(':').filter(|_| entry.line.indent == 0).map_or(entry.text(), |(_, rest)| rest)
             });
             let words = commands.flat_map(|command| command.split([' ', '(', ')', '{', '}', ';']));
             let called: Vec<&str> = words.filter(|word| !BUILDS.is_match(word) && self.may_check(word)).collect();
@@ -142,7 +142,7 @@ impl<'e> Tasks<'e> {
         let Some(name) = VARIABLE.captures(&entry.path).and_then(|found| found.get(1)).map(|name| name.as_str()) else {
             let weakens =
                 if side == Side::Old { RUNNER.is_match(text) } else { SWALLOWS.is_match(text) && !self.run.is_empty() };
-            return weakens && entry.line.indent() > 0 && !entry.path.starts_with('.');
+            return weakens && entry.line.indent > 0 && !entry.path.starts_with('.');
         };
         let is_about_tests =
             self.run.contains(name) || name.to_ascii_lowercase().contains("test") || RUNNER.is_match(text);
