@@ -87,6 +87,17 @@ impl Target {
     }
 }
 
+impl Connection {
+    /// Nobody would start a stack again that ran only for its users, so waiting for it would be in vain.
+    pub fn ensure_stack_runs(&self) -> Result<()> {
+        let Some(local) = self.local.as_ref().filter(|local| local.running.until_unused) else { return Ok(()) };
+        match local.data_dir.running()? {
+            Some(running) if running.pid == local.running.pid => Ok(()),
+            _ => Err(anyhow!("the local stack has stopped; see {}/stack.log", local.data_dir.path().display())),
+        }
+    }
+}
+
 impl Local {
     async fn join(data_dir: DataDir, start: Start) -> Result<Self> {
         if start == Start::IfUsedBefore && !data_dir.has_data() {

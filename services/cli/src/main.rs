@@ -38,6 +38,8 @@ enum Command {
     Run(commands::run::Args),
     /// Set, read and steer goals
     Goal(commands::goal::Args),
+    /// Repeat a prompt, a command or a compaction whenever a session is idle
+    Loop(commands::loops::Args),
     /// Serve every session of an opencode server
     Host(commands::host::Args),
     /// Add goalpost to your agent's own interface
@@ -82,6 +84,7 @@ impl Command {
         match self {
             Self::Run(args) => commands::run::run(args).await,
             Self::Goal(args) => commands::goal::run(args).await,
+            Self::Loop(args) => commands::loops::run(args).await,
             Self::Host(args) => commands::host::run(args).await,
             Self::Install(args) => commands::install::install(args).await,
             Self::Uninstall(args) => commands::install::uninstall(args).await,

@@ -23,6 +23,7 @@ mod view;
 
 pub use decide::{Decision, Input, decide};
 pub use fact::{Entry, Fact};
+pub use loops::check_loop;
 pub use prompt::first_prompt;
 pub use state::Session;
 pub use view::Summary;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use goalpost_schemas::{EventKind, ToolCall, Usage};
+use goalpost_schemas::{EventKind, LoopKind, ToolCall, Usage};
 use tokio::sync::mpsc;
 
 use crate::Toolbox;
@@ -21,6 +21,26 @@ pub trait Agent: Send + Sync {
 
     /// Asks the running turn to stop. It still ends with [`Signal::TurnEnded`].
     async fn interrupt(&self) -> Result<()>;
+
+    /// The kinds of loop that can run in this conversation.
+    fn loop_kinds(&self) -> &'static [LoopKind] {
+        &[LoopKind::Prompt, LoopKind::Ask, LoopKind::Shell]
+    }
+
+    /// Like [`Self::prompt`], for the slash command in the text. False when it had nothing to do, and began no turn.
+    async fn command(&self, _prompt: &Prompt) -> Result<bool> {
+        bail!("this agent takes no slash commands")
+    }
+
+    /// Like [`Self::command`], for compacting the conversation.
+    async fn compact(&self) -> Result<bool> {
+        bail!("this agent cannot be asked to compact")
+    }
+
+    /// The message with which the agent ended its last turn.
+    async fn closing_words(&self) -> Result<String> {
+        Ok(String::new())
+    }
 
     /// Follows a turn that began under an earlier host process, and signals all of it again.
     /// `prompt` is its [`Prompt::id`], unless a person began it. False means that the turn is lost.
@@ -61,7 +81,9 @@ pub struct Prompt {
     /// 32 hex digits that rise with time, and that no other prompt has.
     pub id: String,
     pub text: String,
+    /// The number of the round, or of the loop's run.
     pub round: u64,
+    pub of_loop: Option<String>,
 }
 
 /// What happened in the conversation, in order.

@@ -8,6 +8,7 @@ pub mod process;
 pub mod runtime;
 pub mod secrets;
 mod socket;
+pub mod text_file;
 mod toolbox;
 pub mod workspace;
 

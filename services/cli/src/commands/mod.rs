@@ -9,6 +9,7 @@ pub mod hook;
 pub mod host;
 pub mod install;
 pub mod loadtest;
+pub mod loops;
 pub mod mcp;
 pub mod migrate;
 pub mod page;

@@ -1,6 +1,7 @@
 //! The flags that describe a goal, shared by every command that sets or edits one.
 
 mod amounts;
+mod branch;
 mod destructive;
 mod files;
 mod shell;
@@ -11,6 +12,7 @@ use goalpost_schemas::text::one_line;
 use goalpost_schemas::{GoalSettings, LimitChanges};
 
 pub use self::amounts::{Limit, count, dollars, limit, seconds};
+pub use self::branch::Branch;
 pub use self::files::read_text;
 use crate::exit::usage;
 
@@ -44,6 +46,8 @@ pub struct GoalFlags {
     /// Write the report to this file
     #[arg(long, value_name = "FILE")]
     pub evidence_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub branch: Branch,
     /// Accept a check that looks destructive
     #[arg(long, visible_alias = "force")]
     pub allow_destructive: bool,

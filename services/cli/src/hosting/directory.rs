@@ -32,22 +32,36 @@ pub struct LastSession {
 impl Directory {
     pub fn new(data_dir: &DataDir, path: &Path) -> Result<Self> {
         let path = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
-        let name = Hash::of([path.as_os_str().as_bytes()]).to_string();
-        Ok(Self { folder: data_dir.path().join("directories").join(&name[..12]) })
+        Ok(Self { folder: data_dir.path().join("directories").join(short_name(path.as_os_str().as_bytes())) })
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
+    /// Where the session of the last loop is kept, so that a loop does not hide an unfinished goal.
+    pub fn for_loops(&self) -> Self {
+        Self { folder: self.folder.join("loops") }
+    }
+
+    /// The same for the last loop that ran in the foreground, with a lock of its own.
+    pub fn for_foreground_loops(&self) -> Self {
+        Self { folder: self.for_loops().folder.join("foreground") }
+    }
+
     /// Holds the directory for one run, until the file is closed.
     pub fn lock(&self) -> Result<File> {
+        let busy = "goalpost is already running in this directory; `goalpost goal status` or `goalpost loop status` \
+                    shows what it does";
+        self.try_lock()?.ok_or_else(|| usage(busy))
+    }
+
+    /// `None` while another process holds it.
+    pub fn try_lock(&self) -> Result<Option<File>> {
         let lock = File::create(create_private(&self.folder)?.join("run.lock"))?;
         match lock.try_lock() {
-            Ok(()) => Ok(lock),
-            Err(TryLockError::WouldBlock) => {
-                Err(usage("goalpost is already running in this directory; `goalpost goal status` shows what it does"))
-            }
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).context("cannot lock this directory"),
         }
     }
@@ -67,11 +81,16 @@ impl Directory {
     /// The folder for a goal's report and patch.
     pub fn results(&self, goal: &str) -> Result<PathBuf> {
         let results = self.folder.join("results");
-        let folder = results.join(goal.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
+        let folder = results.join(short_name(goal.as_bytes()));
         create_private(&folder)?;
         let mut others: Vec<_> = results.read_dir()?.flatten().filter(|entry| entry.path() != folder).collect();
         others.sort_by_cached_key(|entry| std::cmp::Reverse(entry.metadata().and_then(|data| data.modified()).ok()));
         others.iter().skip(MAX_RESULTS - 1).try_for_each(|entry| fs::remove_dir_all(entry.path()))?;
         Ok(folder)
     }
+}
+
+/// People read and copy these paths.
+fn short_name(of: &[u8]) -> String {
+    Hash::of([of]).to_string()[..12].to_owned()
 }

@@ -3,7 +3,7 @@
 mod directory;
 pub mod slash;
 mod verifier;
-mod words;
+pub mod words;
 
 use std::time::Duration;
 

@@ -52,6 +52,9 @@ pub async fn understand(command: &str, session: &Session, root: &Path, words: &s
     if matches!(change, Change::Set { dry_run: true, .. }) {
         return Ok(Asked::Answer(harmless(&goalpost_core::first_prompt(settings)?)));
     }
+    if let Some(branch) = change.branch() {
+        branch.switch_in(root).await?;
+    }
     let report_to = change.evidence_file().map(|file| root.join(file));
     Ok(Asked::Change(Box::new(Request { change, settings, report_to })))
 }
@@ -73,6 +76,6 @@ impl Request {
     }
 }
 
-fn cause(error: &clap::Error) -> String {
+pub fn cause(error: &clap::Error) -> String {
     brief(error.to_string().split("\n\n").next().unwrap_or_default().trim_start_matches("error: "), 500)
 }

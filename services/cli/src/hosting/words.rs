@@ -33,7 +33,7 @@ pub enum Meaning {
 
 /// "edit the README" is an objective, unless there is a goal to edit.
 pub fn read(words: &str, has_open_goal: bool) -> Result<Meaning> {
-    let (text, flags) = split_at_flags(words.trim());
+    let (text, flags) = split_at_flags::<GoalFlags>(words.trim());
     let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     let rest = rest.trim();
     let is_quoted = unquoted(rest).is_some();
@@ -55,14 +55,19 @@ pub fn read(words: &str, has_open_goal: bool) -> Result<Meaning> {
         }
         _ => ("set", text),
     };
+    arguments(&[verb], text, flags).map(Meaning::Change)
+}
+
+/// As a shell would give them, with the free text last.
+pub fn arguments(first: &[&str], text: &str, flags: &str) -> Result<Vec<String>> {
     let flags = shlex::split(flags).ok_or_else(|| anyhow!("A quote is not closed; {QUOTE_IT}."))?;
     let text = (!text.is_empty()).then(|| ["--".to_owned(), unquoted(text).unwrap_or(text).to_owned()]);
-    Ok(Meaning::Change([verb.to_owned()].into_iter().chain(flags).chain(text.into_iter().flatten()).collect()))
+    Ok(first.iter().map(|word| word.to_string()).chain(flags).chain(text.into_iter().flatten()).collect())
 }
 
 /// The flags begin at the first one that stands outside leading quotes.
-fn split_at_flags(words: &str) -> (&str, &str) {
-    let command = GoalFlags::augment_args(clap::Command::default().disable_help_flag(true));
+pub fn split_at_flags<Flags: Args>(words: &str) -> (&str, &str) {
+    let command = Flags::augment_args(clap::Command::default().disable_help_flag(true));
     let aliases = command.get_arguments().flat_map(|flag| flag.get_long_and_visible_aliases().unwrap_or_default());
     let known: Vec<_> = aliases.chain(OTHER_FLAGS.iter().copied()).collect();
     let is_flag = |at: usize| {

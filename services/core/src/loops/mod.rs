@@ -8,6 +8,7 @@ mod view;
 use goalpost_schemas::{LoopKind, LoopLimits, LoopOptions, Millis, Phase, Reason, Tokens};
 use serde::{Deserialize, Serialize};
 
+pub use self::person::check_loop;
 pub(crate) use self::runs::RunEnd;
 use crate::state::{Stopwatch, is_default};
 

@@ -79,6 +79,11 @@ impl Step {
     }
 }
 
+/// Why a session would refuse this loop, whatever its tenant and its host.
+pub fn check_loop(new: &NewLoop) -> Result<(), Problem> {
+    terms(new.name.clone().unwrap_or_else(|| new.kind.to_string()), new, &Ceilings::default()).map(drop)
+}
+
 fn terms(name: String, new: &NewLoop, ceilings: &Ceilings) -> Result<LoopTerms, Problem> {
     required("name", &name, MAX_NAME_BYTES)?;
     if !name.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_') {

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use goalpost_schemas::{Command, CommandKind, EventKind, InterruptedBy, Usage};
+use goalpost_schemas::{Command, CommandKind, EventKind, InterruptedBy};
 use tokio::time::Instant;
 
+use super::loops::Run;
 use super::memory::Turn;
 use super::uplink::News;
-use super::{Attachment, Offer, Runtime, Update, new_id};
+use super::{Attachment, Offer, Runtime, Update, Work, new_id};
 use crate::{Outcome, Prompt};
 
 /// An agent that has not stopped this long after an interrupt is taken to hang.
@@ -35,12 +36,26 @@ impl Runtime {
             CommandKind::Detach { goal } => self.detach(&goal).await?,
             CommandKind::Round { goal, round, prompt, checks, .. } => {
                 self.attach(goal, checks).await?;
-                self.offer = Some(Offer { seq, round, prompt });
+                self.offer = Some(Offer { seq, work: Work::Round { round, prompt } });
             }
-            CommandKind::Interrupt { command } => {
-                if self.memory.turn.as_ref().is_some_and(|turn| turn.command == Some(command)) {
-                    self.interrupt(InterruptedBy::Goal).await?;
+            CommandKind::Run(run) => {
+                (self.offer, self.loops.any_open) = (Some(Offer { seq, work: Work::Run(run) }), None);
+            }
+            CommandKind::Watch { loops } => self.loops.watching.replace(loops),
+            CommandKind::LoopNotice { name, text, phase, code, notify } => {
+                self.is_over |= self.attached.is_none();
+                self.loops.any_open = None;
+                if seq > self.memory.noticed {
+                    // Kept first, so that a crash cannot run the command twice.
+                    self.memory.noticed = seq;
+                    self.remember()?;
+                    self.on_loop_notice(name, text, notify, (phase, code)).await;
                 }
+            }
+            CommandKind::Interrupt { command }
+                if self.memory.turn.as_ref().is_some_and(|turn| turn.command == Some(command)) =>
+            {
+                self.interrupt(InterruptedBy::Goal).await?;
             }
             CommandKind::Notice { text, phase, code, .. } if seq > self.memory.noticed => {
                 self.agent.notify(&text).await;
@@ -72,7 +87,8 @@ impl Runtime {
     async fn detach(&mut self, goal: &str) -> Result<()> {
         if self.attached.as_ref().is_none_or(|attached| attached.goal == goal) {
             self.leave_unjudged()?;
-            (self.attached, self.offer, self.is_over) = (None, None, true);
+            (self.attached, self.is_over, self.loops.any_open) = (None, true, None);
+            self.offer.take_if(|offer| matches!(offer.work, Work::Round { .. }));
             self.agent.offer_tools(false).await;
         }
         self.options.workspace.forget(goal).await
@@ -83,14 +99,26 @@ impl Runtime {
         let idle = self.is_idle() && self.agent.is_ready();
         let Some(offer) = self.offer.take_if(|_| idle) else { return Ok(()) };
         let id = new_id();
-        self.memory.turn = Some(Turn { id: id.clone(), command: Some(offer.seq), reported: Usage::default() });
+        let mut turn = Turn { id: id.clone(), command: Some(offer.seq), ..Turn::default() };
+        let mut prompt = Prompt { id: id.clone(), text: String::new(), round: 0, of_loop: None };
+        match offer.work {
+            Work::Round { round, prompt: text } => (turn.round, prompt.round, prompt.text) = (Some(round), round, text),
+            Work::Run(order) => turn.run = Some(Run::new(*order)),
+        }
+        self.memory.turn = Some(turn);
         self.remember()?;
         self.uplink.send_as(&id, EventKind::Started { command: Some(offer.seq), item: None })?;
-        self.claim = Some(Prompt { id, text: offer.prompt, round: offer.round });
+        self.claim = Some(prompt);
         Ok(())
     }
 
     async fn start_round(&mut self, prompt: Prompt) -> Result<()> {
+        if let Some(run) = self.running() {
+            return self.begin_run(run.order.clone());
+        }
+        if prompt.round == 1 {
+            self.checkpoint("before round 1".to_owned());
+        }
         self.tell(Update::RoundStarted { round: prompt.round });
         match self.agent.prompt(&prompt).await {
             Ok(()) => Ok(()),
@@ -101,7 +129,7 @@ impl Runtime {
     /// Tells whether the agent is yet to signal the turn's end.
     pub(super) async fn interrupt(&mut self, by: InterruptedBy) -> Result<bool> {
         self.interruption = Some((by, Instant::now() + INTERRUPT_PATIENCE));
-        let agent_is_idle = self.claim.take().is_some() || self.gathering.is_some();
+        let agent_is_idle = self.claim.take().is_some() || self.gathering.is_some() || self.loops.step.is_some();
         if agent_is_idle {
             return self.end_turn(Outcome::Interrupted, None).map(|()| false);
         }

@@ -1,6 +1,6 @@
 //! What a runtime must still know after a restart.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use goalpost_schemas::Usage;
 use serde::{Deserialize, Serialize};
 
+use super::loops::{Run, Sighting};
 use crate::workspace::{create_private, replace_file};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -19,15 +20,22 @@ pub(super) struct Memory {
     pub holds: BTreeSet<String>,
     /// The `seq` of the last notice shown.
     pub noticed: u64,
+    /// A runtime has read the commands that were waiting, so any other notice is new.
+    pub has_caught_up: bool,
+    /// By loop.
+    pub sightings: BTreeMap<String, Sighting>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Turn {
     pub id: String,
     /// The `seq` of its round, unless a person began it.
     pub command: Option<u64>,
     /// What the server has been told of. A turn that is rejoined counts from the start again.
     pub reported: Usage,
+    /// Its number, if it is a round.
+    pub round: Option<u64>,
+    pub run: Option<Run>,
 }
 
 /// A session's folder, which one runtime holds at a time.
@@ -56,7 +64,7 @@ impl Folder {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Memory::default()),
             // Only a power cut spoils the file, and then the turn that it may have named is lost too.
             text => Ok(serde_json::from_slice(&text?).unwrap_or_else(|_| Memory {
-                turn: Some(Turn { id: super::new_id(), command: Some(0), reported: Usage::default() }),
+                turn: Some(Turn { id: super::new_id(), command: Some(0), ..Turn::default() }),
                 ..Memory::default()
             })),
         }

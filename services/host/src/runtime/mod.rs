@@ -1,6 +1,8 @@
 //! Serves one session for any agent: carries out its commands, and reports what the agent does.
 
+mod checkpoints;
 mod commands;
+mod loops;
 mod memory;
 mod outbox;
 mod turns;
@@ -12,12 +14,17 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use goalpost_client::Session;
-use goalpost_schemas::{CheckResult, EventKind, Hash, InterruptedBy, Phase, ReasonCode, SessionId, ToolCall, Usage};
+use goalpost_schemas::{
+    CheckResult, EventKind, Hash, InterruptedBy, LoopRun, Phase, ReasonCode, SessionId, ToolCall, Usage,
+};
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use self::loops::Loops;
+pub use self::loops::{LoopUpdate, loop_prompt};
 use self::memory::{Folder, Memory};
 use self::uplink::Uplink;
 use crate::workspace::{Baseline, Evidence, Workspace};
@@ -56,6 +63,7 @@ pub enum Update {
         phase: Phase,
         code: ReasonCode,
     },
+    Loop(LoopUpdate),
     /// Something went wrong that does not stop the runtime.
     Trouble(String),
 }
@@ -68,7 +76,7 @@ pub struct Runtime {
     folder: Folder,
     memory: Memory,
     attached: Option<Attachment>,
-    /// The last goal ended and no other has been set, or the session has left.
+    /// A goal or a loop ended and there is no goal now, or the session has left.
     is_over: bool,
     offer: Option<Offer>,
     /// The prompt whose claim the server has yet to answer.
@@ -81,6 +89,10 @@ pub struct Runtime {
     gathering: Option<AbortOnDropHandle<Result<Evidence>>>,
     /// Files changed while later calls were already waiting, so those may have done it.
     change_is_unattributed: bool,
+    loops: Loops,
+    /// Checkpoints and notify commands, which are finished before the runtime ends.
+    chores: TaskTracker,
+    checkpointing: Option<JoinHandle<()>>,
 }
 
 struct Attachment {
@@ -91,8 +103,12 @@ struct Attachment {
 
 struct Offer {
     seq: u64,
-    round: u64,
-    prompt: String,
+    work: Work,
+}
+
+enum Work {
+    Round { round: u64, prompt: String },
+    Run(Box<LoopRun>),
 }
 
 /// Where a session's outbox is kept. It exists from the first runtime's start until the goal's end.
@@ -119,8 +135,12 @@ impl Runtime {
             interruption: None,
             gathering: None,
             change_is_unattributed: false,
+            loops: Loops::default(),
+            chores: TaskTracker::new(),
+            checkpointing: None,
         };
         runtime.recover().await?;
+        runtime.uplink.send(EventKind::HostReady { loop_kinds: runtime.agent.loop_kinds().to_vec() })?;
         Ok(runtime)
     }
 
@@ -134,11 +154,13 @@ impl Runtime {
         self.uplink.flush().await
     }
 
-    /// Serves the session until `stop`, or until its goal has ended and all is reported.
+    /// Serves the session until `stop`, or until its goal and its loops have ended and all is reported.
     pub async fn run(mut self, stop: CancellationToken) -> Result<()> {
         let served = self.serve(&stop).await;
         let stopped = self.shut_down().await;
-        if self.is_over && self.attached.is_none() && self.is_idle() {
+        self.chores.close();
+        self.chores.wait().await;
+        if self.is_over && self.attached.is_none() && self.loops.any_open == Some(false) && self.is_idle() {
             self.folder.remove()?;
         }
         served.and(stopped)
@@ -150,22 +172,26 @@ impl Runtime {
         caught_up?;
         let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while !(self.is_over && self.is_idle()) {
+        while !(self.is_over && self.is_idle()) || stop.run_until_cancelled(self.has_open_loop()).await == Some(true) {
+            self.look_if_due().await?;
             self.claim_offer()?;
             if self.is_idle() {
                 self.agent.at_rest();
             }
             let deadline = self.interruption.map(|(_, deadline)| deadline);
+            let next_look = self.loops.watching.next_look;
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
                 news = self.uplink.next(), if self.claim.is_none() || self.signals.is_empty() || self.uplink.is_full() => {
                     self.on_news(news?).await?;
                 }
-                signal = self.signals.recv(), if !self.uplink.is_full() => {
+                signal = self.signals.recv(), if !self.uplink.is_full() && self.loops.step.is_none() => {
                     self.on_signal(signal.unwrap_or_else(|| Signal::Gone("the agent has gone".into()))).await?;
                 }
                 evidence = finish(&mut self.gathering) => self.on_evidence(evidence)?,
+                next = finish(&mut self.loops.step) => self.on_step(next).await?,
+                () = sleep_until(next_look.unwrap_or_else(Instant::now)), if next_look.is_some() => {}
                 _ = heartbeat.tick() => self.beat()?,
                 () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
                     self.end_turn(Outcome::Interrupted, None)?;
@@ -181,13 +207,15 @@ impl Runtime {
         while let Some(news) = self.uplink.unread() {
             self.on_news(news).await?;
         }
-        Ok(())
+        self.memory.has_caught_up = true;
+        self.remember()
     }
 
     /// The adapter signals again whatever is still open.
     async fn recover(&mut self) -> Result<()> {
         if let Some(turn) = &self.memory.turn
-            && !self.agent.rejoin(turn.command.map(|_| turn.id.as_str())).await?
+            && (turn.run.as_ref().is_some_and(|run| !run.is_with_agent)
+                || !self.agent.rejoin(turn.command.map(|_| turn.id.as_str())).await?)
         {
             return self.report_restart();
         }
@@ -197,7 +225,7 @@ impl Runtime {
     }
 
     async fn shut_down(&mut self) -> Result<()> {
-        if self.memory.turn.is_some() && !self.options.agent_outlives_host {
+        if self.memory.turn.is_some() && (!self.options.agent_outlives_host || self.loops.step.is_some()) {
             timeout(SHUTDOWN_PATIENCE, self.stop_turn()).await.unwrap_or(Ok(()))?;
             self.interruption = Some((InterruptedBy::Shutdown, Instant::now()));
             self.end_turn(Outcome::Interrupted, None)?;

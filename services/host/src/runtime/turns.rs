@@ -24,7 +24,10 @@ impl Runtime {
                 self.spent = add(&self.spent, &usage);
                 Ok(())
             }
-            Signal::TurnEnded(Outcome::Succeeded) => self.gather_evidence(),
+            Signal::TurnEnded(Outcome::Succeeded) => match self.running() {
+                Some(run) => self.finish_run(run.clone()),
+                None => self.gather_evidence(),
+            },
             Signal::TurnEnded(outcome) => self.end_turn(outcome, None),
             Signal::Event(event) => self.pass_on(event),
             Signal::Gone(cause) => {
@@ -43,23 +46,27 @@ impl Runtime {
         if let Some(item) = &item {
             self.memory.inbox.remove(item);
         }
-        self.memory.turn = Some(Turn { id: new_id(), command: None, reported: Usage::default() });
+        self.memory.turn = Some(Turn { id: new_id(), ..Turn::default() });
         self.remember()?;
         self.uplink.send(EventKind::Started { command: None, item })
     }
 
     async fn report_call(&mut self, mut call: ToolCall) -> Result<()> {
-        let Some(attached) = self.attached.as_ref().filter(|_| !is_own_tool(&call.tool)) else { return Ok(()) };
-        // When the tree cannot be read, earlier calls had better count as stale.
-        let changed = attached.baseline.changed().await.unwrap_or(true) || self.change_is_unattributed;
-        self.change_is_unattributed = changed && !self.signals.is_empty();
-        call.changes_files = Some(changed);
-        call.call = short_name(&call.call);
-        call.output = secrets::mask(&call.output).into_owned();
-        clip_in_place(&mut call.output, MAX_CALL_TEXT_BYTES);
         secrets::mask_json(&mut call.input);
         clip_json(&mut call.input);
+        call.output = secrets::mask(&call.output).into_owned();
+        clip_in_place(&mut call.output, MAX_CALL_TEXT_BYTES);
         self.tell(Update::ToolFinished(call.clone()));
+        if is_own_tool(&call.tool) || (self.attached.is_none() && self.running().is_none()) {
+            return Ok(());
+        }
+        if let Some(attached) = &self.attached {
+            // When the tree cannot be read, earlier calls had better count as stale.
+            let changed = attached.baseline.changed().await.unwrap_or(true) || self.change_is_unattributed;
+            self.change_is_unattributed = changed && !self.signals.is_empty();
+            call.changes_files = Some(changed);
+        }
+        call.call = short_name(&call.call);
         self.uplink.send_as(&format!("call/{}", call.call), EventKind::ToolFinished(call))?;
         // Reported with each call, tokens meet their limit within a step rather than within a minute.
         match self.unreported() {
@@ -110,7 +117,7 @@ impl Runtime {
             Outcome::Succeeded => {
                 let goal = evidence.as_ref().and(self.attached.as_ref()).map(|attached| attached.goal.clone());
                 let (diff, checks) = evidence.map(|evidence| (evidence.diff, evidence.checks)).unzip();
-                EventKind::Succeeded(Succeeded { goal, diff, checks, usage, run: None })
+                EventKind::Succeeded(Succeeded { goal, diff, checks, usage, run: self.loops.report.take() })
             }
             Outcome::Failed { error, retry_after_s } => {
                 *error = secrets::mask(error).into_owned();
@@ -121,6 +128,12 @@ impl Runtime {
             }
         };
         self.uplink.send_as(&format!("{}/end", turn.id), event)?;
+        if let Some(run) = &turn.run {
+            self.loops.watching.after(&run.order);
+            self.checkpoint(format!("after run {} of loop {}", run.order.run, run.order.name));
+        } else if let Some(round) = turn.round {
+            self.checkpoint(format!("after round {round}"));
+        }
         self.spent = Usage::default();
         self.tell(Update::TurnEnded(outcome));
         self.forget_turn()
@@ -128,7 +141,7 @@ impl Runtime {
 
     pub(super) fn forget_turn(&mut self) -> Result<()> {
         (self.memory.turn, self.claim, self.interruption, self.gathering) = (None, None, None, None);
-        self.change_is_unattributed = false;
+        (self.change_is_unattributed, self.loops.step) = (false, None);
         self.remember()
     }
 
@@ -147,7 +160,9 @@ impl Runtime {
         if !is_news {
             return Ok(());
         }
-        self.is_over |= matches!(event, EventKind::Moved | EventKind::Deleted);
+        if matches!(event, EventKind::Moved | EventKind::Deleted) {
+            (self.is_over, self.loops.any_open) = (true, Some(false));
+        }
         if matches!(event, EventKind::HostRestarted | EventKind::Deleted) {
             self.uplink.send(event)?;
             self.memory.inbox.clear();

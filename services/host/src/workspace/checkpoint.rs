@@ -52,6 +52,16 @@ impl Workspace {
         .await
     }
 
+    /// Takes none when the newest holds the same files, so that idle runs do not push the others out.
+    pub async fn checkpoint_if_changed(&self, label: &str) -> Result<()> {
+        let is_same = self.with_files(|files| {
+            let newest = ["for-each-ref", "--sort=-version:refname", "--count=1", "--format=%(tree)", CHECKPOINTS];
+            let tree = files.current_tree(&Scope::discover(&files.root)?, Passing)?;
+            Ok(files.git.text(&newest, "")? == tree)
+        });
+        if is_same.await? { Ok(()) } else { self.checkpoint(label).await.map(drop) }
+    }
+
     /// Oldest first.
     pub async fn checkpoints(&self) -> Result<Vec<Checkpoint>> {
         self.with_files(|files| list(files)).await

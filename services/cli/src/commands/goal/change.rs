@@ -9,7 +9,7 @@ use goalpost_schemas::{AtRevision, Block, Done, Goal, GoalSettings, Pause, Reaso
 use super::{Args, describe, save_report};
 use crate::connection::Start;
 use crate::exit::usage;
-use crate::goal_flags::{GoalFlags, LimitFlags};
+use crate::goal_flags::{Branch, GoalFlags, LimitFlags};
 use crate::output::{brief, grouped, harmless};
 
 #[derive(clap::Subcommand)]
@@ -101,6 +101,11 @@ pub(super) async fn run(change: &Change, args: &Args) -> anyhow::Result<ExitCode
             format.show(&connection.client.resume_all(*code).await?, describe_resumed)?;
         }
         _ => {
+            match change.branch() {
+                Some(branch) if args.session.is_some() => branch.refuse()?,
+                Some(branch) => branch.switch_in(Path::new(".")).await?,
+                None => {}
+            }
             let start = if matches!(change, Change::Set { .. }) { Start::Always } else { Start::IfUsedBefore };
             let chosen = args.choose_starting(start).await?;
             format.show(&change.apply(&chosen.session, &settings).await?, describe)?;
@@ -115,6 +120,10 @@ pub(super) async fn run(change: &Change, args: &Args) -> anyhow::Result<ExitCode
 impl Change {
     fn wording(&self) -> Option<&Wording> {
         if let Self::Set { wording, .. } | Self::Edit(wording) = self { Some(wording) } else { None }
+    }
+
+    pub fn branch(&self) -> Option<&Branch> {
+        Some(&self.wording()?.flags.branch)
     }
 
     pub fn evidence_file(&self) -> Option<&Path> {

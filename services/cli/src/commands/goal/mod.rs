@@ -2,7 +2,7 @@
 
 mod change;
 mod list;
-mod log;
+pub mod log;
 mod status;
 
 use std::path::{Path, PathBuf};
@@ -75,7 +75,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Verb::Report { output: Some(path) } => save_report(&args.choose().await?.session, path).await?,
         Verb::Report { output: None } => print_text(format, "report", &args.choose().await?.session.report().await?)?,
         Verb::Diff => print_text(format, "diff", &args.choose().await?.session.diff().await?)?,
-        Verb::Log(log) => log::run(log, &args.choose().await?.session, format).await?,
+        Verb::Log(log) => log::run(log, &args.choose().await?.session, format, |_| true).await?,
         Verb::List(list) => list::run(list, &args.scope.connect(Start::IfUsedBefore).await?.client, format).await?,
         Verb::Purge { .. } => {
             let Chosen { session, _connection } = args.choose().await?;

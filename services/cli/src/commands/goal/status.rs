@@ -77,9 +77,12 @@ fn item(item: &Item) -> Vec<String> {
         ItemStatus::InProgress => style("… started ").cyan(),
         ItemStatus::Pending => style("○ open    "),
     };
-    let mut lines =
-        vec![format!("  {mark}  {}  {}", style(brief(&item.id, 20)).dim(), brief(&item.text, MAX_TEXT_BYTES))];
-    lines.extend(item.reason.iter().map(|reason| detail(&brief(reason, MAX_TEXT_BYTES))));
+    let mut lines = vec![format!(
+        "  {mark}  {}  {}",
+        style(format!("{:<9}", brief(&item.id, 20))).dim(),
+        brief(&item.text, MAX_TEXT_BYTES)
+    )];
+    lines.extend(item.reason.iter().map(|reason| detail(25, &brief(reason, MAX_TEXT_BYTES))));
     lines
 }
 
@@ -93,12 +96,12 @@ fn check(command: &str, results: &[CheckOutcome]) -> Vec<String> {
     };
     let excerpt = harmless(result.map_or("", |result| result.excerpt.trim_end()));
     let excerpt: Vec<_> = excerpt.lines().collect();
-    let tail = excerpt[excerpt.len().saturating_sub(EXCERPT_LINES)..].iter().map(|line| detail(line));
+    let tail = excerpt[excerpt.len().saturating_sub(EXCERPT_LINES)..].iter().map(|line| detail(14, line));
     [format!("  {mark}  {}", brief(command, MAX_TEXT_BYTES))].into_iter().chain(tail).collect()
 }
 
-fn detail(text: &str) -> String {
-    format!("{:14}{}", "", style(text).dim())
+fn detail(indent: usize, text: &str) -> String {
+    format!("{:indent$}{}", "", style(text).dim())
 }
 
 fn budget(goal: &Goal) -> String {

@@ -1,4 +1,4 @@
-//! Starts a runtime for each of a server's sessions that has a goal.
+//! Starts a runtime for each of a server's sessions that has a goal or a loop.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use goalpost_host::runtime::{Options, Runtime, Update, session_folder};
 use goalpost_host::workspace::Workspace;
 use goalpost_host::{Agent, Toolbox, signal_channel};
 use goalpost_local::DataDir;
-use goalpost_schemas::{CommandKind, SessionCommands, SessionId};
+use goalpost_schemas::{CommandKind, Phase, SessionCommands, SessionId};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -24,10 +24,11 @@ use super::{Args, slash};
 use crate::connection::{Connection, Start, Target};
 use crate::hosting::Verifier;
 
-/// Sessions with an open goal. Each holds one long poll.
+/// Sessions with an open goal or loop. Each holds one long poll.
 const MAX_SESSIONS: usize = 1000;
 /// For what an earlier host had yet to report.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(15);
+const STACK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
 
 pub(super) struct Host {
@@ -42,7 +43,7 @@ pub(super) struct Host {
     /// Held while a runtime is started, so that a session never gets two.
     starting: tokio::sync::Mutex<()>,
     served: Mutex<HashMap<SessionId, Served>>,
-    /// The sessions in which a person has used `/goal`, with where they want the report.
+    /// The sessions in which a person has used `/goal` or `/loop`, with where they want the report.
     pub commanded: Mutex<HashMap<SessionId, Option<PathBuf>>>,
     /// The sessions that are being tried until they can be served.
     wanted: Mutex<HashSet<SessionId>>,
@@ -91,7 +92,23 @@ impl Host {
         connection.client.whoami().await?;
         let link = Arc::new(Link { verifier: Verifier::of(&connection)?, connection });
         self.spawn(self.clone().follow(link.connection.client.clone()));
+        self.spawn(self.clone().end_with_stack(link.clone()));
         Ok(slot.insert(link).clone())
+    }
+
+    /// The next host, which the plugin starts by itself, starts another stack.
+    async fn end_with_stack(self: Arc<Self>, link: Arc<Link>) {
+        loop {
+            tokio::time::sleep(STACK_CHECK_INTERVAL).await;
+            if let Err(error) = link.connection.ensure_stack_runs() {
+                return self.fail(error);
+            }
+        }
+    }
+
+    fn fail(&self, error: anyhow::Error) {
+        self.failure.lock().get_or_insert(error);
+        self.stop.cancel();
     }
 
     pub async fn until_stopped(&self) -> Result<()> {
@@ -107,7 +124,7 @@ impl Host {
         Conversation::find(&self.server, id.as_str(), self.is_fleet).await
     }
 
-    /// Serves the session if an earlier host left its goal open.
+    /// Serves the session if an earlier host left its goal or a loop open.
     pub async fn take_over(self: &Arc<Self>, id: &SessionId) -> Result<()> {
         if session_folder(self.data_dir.path(), id).exists() { self.serve(id).await } else { Ok(()) }
     }
@@ -193,7 +210,9 @@ impl Host {
             tokio::time::sleep(PAUSE_AFTER_ERROR).await;
         }
         let goal = session.goal().await.ok().flatten();
-        if ended.is_err() || goal.is_some_and(|goal| goal.armed || (self.is_fleet && goal.phase.is_open())) {
+        let has_loop = session.loops().await.is_ok_and(|loops| loops.iter().any(|state| state.phase == Phase::Active));
+        if ended.is_err() || has_loop || goal.is_some_and(|goal| goal.armed || (self.is_fleet && goal.phase.is_open()))
+        {
             self.want(session.id().clone());
         }
     }
@@ -204,18 +223,16 @@ impl Host {
             match commands {
                 Ok(commands) if self.concerns(&commands) => self.want(commands.session),
                 Ok(_) => {}
-                Err(error) => {
-                    *self.failure.lock() = Some(anyhow::Error::new(error).context("cannot read commands"));
-                    self.stop.cancel();
-                }
+                Err(error) => self.fail(anyhow::Error::new(error).context("cannot read commands")),
             }
         }
     }
 
     fn concerns(&self, SessionCommands { session, commands, .. }: &SessionCommands) -> bool {
-        let has_work = commands
-            .iter()
-            .any(|command| matches!(command.kind, CommandKind::Attach { .. } | CommandKind::Round { .. }));
+        let has_work = commands.iter().any(|command| match &command.kind {
+            CommandKind::Watch { loops } => !loops.is_empty(),
+            kind => matches!(kind, CommandKind::Attach { .. } | CommandKind::Round { .. } | CommandKind::Run(_)),
+        });
         // opencode answers other names with an error, not with "not found".
         let may_be_ours = if self.is_fleet {
             session.as_str().starts_with("ses")
@@ -269,5 +286,9 @@ impl Sessions for Host {
 
     async fn command(self: Arc<Self>, session: &str, arguments: &str) -> Result<String> {
         slash::carry_out(&self, session.parse().map_err(anyhow::Error::msg)?, arguments).await
+    }
+
+    async fn loop_command(self: Arc<Self>, session: &str, arguments: &str) -> Result<String> {
+        slash::carry_out_loop(&self, session.parse().map_err(anyhow::Error::msg)?, arguments).await
     }
 }

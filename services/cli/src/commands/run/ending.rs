@@ -17,9 +17,9 @@ use crate::exit::INFRASTRUCTURE;
 use crate::output::{brief, harmless};
 
 const COMPLETED: u8 = 0;
-pub(super) const LIMITED: u8 = 1;
-const NEEDS_A_PERSON: u8 = 3;
-pub(super) const INTERRUPTED: u8 = 130;
+pub const LIMITED: u8 = 1;
+pub const NEEDS_A_PERSON: u8 = 3;
+pub const INTERRUPTED: u8 = 130;
 
 impl Run {
     /// Leaves the report and the patch, however `followed` ended.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use goalpost_client::Patience;
 use goalpost_host::runtime::{Runtime, Update};
 use goalpost_schemas::{Goal, Pause, ReasonCode};
@@ -13,15 +13,15 @@ use tokio_util::sync::CancellationToken;
 use super::Run;
 use super::progress::Progress;
 
-pub(super) const MAX_WAITING_UPDATES: usize = 1024;
-const REFRESH: Duration = Duration::from_secs(2);
+pub const MAX_WAITING_UPDATES: usize = 1024;
+pub const REFRESH: Duration = Duration::from_secs(2);
 /// For a request that the person is waiting on.
-pub(super) const SERVER_PATIENCE: Duration = Duration::from_secs(10);
+pub const SERVER_PATIENCE: Duration = Duration::from_secs(10);
 /// No limit applies to a stopped goal, so an agent that stopped its own has only this long to end its turn.
 const LAST_WORDS: Duration = Duration::from_secs(60);
 
 /// When the output is not being read, tool calls go unshown first.
-pub(super) fn offer(updates: &mpsc::Sender<Update>, update: Update) {
+pub fn offer(updates: &mpsc::Sender<Update>, update: Update) {
     if !matches!(update, Update::ToolFinished(_)) || updates.capacity() > MAX_WAITING_UPDATES / 2 {
         updates.try_send(update).ok();
     }
@@ -68,7 +68,7 @@ impl Run {
                 _ = refresh.tick() => None,
             };
             if matches!(update, None | Some(Update::RoundStarted { .. } | Update::Notice { .. })) {
-                self.ensure_stack_runs()?;
+                self.connection.ensure_stack_runs()?;
                 self.refresh(progress).await;
             }
             update.into_iter().for_each(|update| progress.show(update));
@@ -89,15 +89,5 @@ impl Run {
         if let Ok(Ok(Some(goal))) = timeout(SERVER_PATIENCE, session.goal()).await {
             progress.learn(goal);
         }
-    }
-
-    /// Nobody would start a stack again that ran only for its users.
-    fn ensure_stack_runs(&self) -> Result<()> {
-        if let Some(local) = self.connection.local.as_ref().filter(|local| local.running.until_unused)
-            && local.data_dir.running()?.is_none_or(|running| running.pid != local.running.pid)
-        {
-            bail!("the local stack has stopped: {}", local.data_dir.last_log_line()?.unwrap_or_default());
-        }
-        Ok(())
     }
 }

@@ -22,8 +22,12 @@ use goalpost_verifier::NOT_CONFIGURED;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use self::ending::{INTERRUPTED, LIMITED, NEEDS_A_PERSON};
+pub use self::follow::{MAX_WAITING_UPDATES, REFRESH, SERVER_PATIENCE, offer};
+pub use self::plan::new_session;
 use self::plan::{Plan, Wish};
-use self::terminal::Terminal;
+pub use self::progress::call_line;
+pub use self::terminal::Terminal;
 use crate::connection::{Connection, Start, Target};
 use crate::exit::usage;
 use crate::goal_flags::GoalFlags;
@@ -111,6 +115,7 @@ impl Run {
         {
             provider.reach().await?;
         }
+        args.goal.branch.switch_in(&here).await?;
         let state_dir = data_dir.path().to_owned();
         let (workspace, connection) =
             tokio::try_join!(Workspace::open(&here, &state_dir), args.target.connect(Start::Always))?;

@@ -58,7 +58,7 @@ impl Plan {
         client: &Client,
         root: &Path,
     ) -> Result<Self> {
-        let fresh = new_session(root)?;
+        let fresh = new_session("run", root)?;
         // Asking also shows a wrong address or token before anything is started.
         let earlier = client.session(last.as_ref().map_or(&fresh, |last| &last.session).clone()).goal().await?;
         let earlier = earlier.filter(|goal| goal.phase.is_open());
@@ -135,7 +135,7 @@ fn refusal(error: Error) -> anyhow::Error {
 }
 
 /// Named after the directory, so that people can tell their sessions apart in a list.
-fn new_session(root: &Path) -> Result<SessionId> {
+pub fn new_session(command: &str, root: &Path) -> Result<SessionId> {
     let name = one_line(&root.file_name().unwrap_or_default().to_string_lossy(), 100);
-    format!("run-{name}-{:08x}", rand::random::<u32>()).parse().map_err(anyhow::Error::msg)
+    format!("{command}-{name}-{:08x}", rand::random::<u32>()).parse().map_err(anyhow::Error::msg)
 }

@@ -14,9 +14,10 @@ use crate::output::{brief, grouped, money, since};
 
 pub(super) const MAX_TEXT_BYTES: usize = 600;
 const MAX_CALL_BYTES: usize = 100;
-const FAILURE_LINES: usize = 3;
+const MAX_EXCERPT_BYTES: usize = 400;
 /// The fields that say what a call is about, whichever the agent.
-const TELLING_FIELDS: &[&str] = &["command", "cmd", "filePath", "file_path", "path", "pattern", "url", "query"];
+const TELLING_FIELDS: &[&str] =
+    &["command", "cmd", "filePath", "file_path", "path", "pattern", "url", "query", "summary", "reason"];
 /// A longer wait for a verdict gets a line of its own.
 const SLOW_VERDICT: Duration = Duration::from_secs(30);
 
@@ -58,6 +59,7 @@ impl Progress {
             }
             // The end of the run says why the goal stopped.
             Update::Notice { .. } => {}
+            Update::Loop(update) => self.terminal.line(crate::commands::loops::show::update(&update)),
             Update::Trouble(text) => self.terminal.warn(&text),
         }
         self.show_status();
@@ -66,8 +68,10 @@ impl Progress {
     /// Shows what the verifier, or a rule, has changed.
     pub fn learn(&mut self, goal: Goal) {
         self.goal = goal;
-        if !self.is_in_turn() {
-            self.show_verdict();
+        match self.goal.waiting_on {
+            Some(WaitingOn::Verifier) => self.mention_slow_verdict(),
+            _ if self.is_in_turn() => {}
+            _ => self.show_verdict(),
         }
         self.show_status();
     }
@@ -83,13 +87,14 @@ impl Progress {
         news.for_each(|line| self.detail(line));
         self.shown = lines;
         if let Some(feedback) = self.goal.feedback.as_ref().filter(|_| self.goal.feedback != self.shown_feedback) {
-            self.detail(format!("{} {}", style("✗").red(), brief(feedback, MAX_TEXT_BYTES)));
+            self.detail(format!("{} not complete: {}", style("✗").red(), brief(feedback, MAX_TEXT_BYTES)));
         }
         self.shown_feedback.clone_from(&self.goal.feedback);
+    }
 
+    fn mention_slow_verdict(&mut self) {
         let waited = self.goal.waiting_since.map_or(0, |since| goalpost_schemas::now().saturating_sub(since.0));
-        let is_slow = self.goal.waiting_on == Some(WaitingOn::Verifier) && Duration::from_millis(waited) > SLOW_VERDICT;
-        if is_slow && !std::mem::replace(&mut self.told_of_wait, true) {
+        if Duration::from_millis(waited) > SLOW_VERDICT && !std::mem::replace(&mut self.told_of_wait, true) {
             self.detail("still waiting for the verifier; if it cannot be reached, it is tried for up to 30 minutes");
         }
     }
@@ -97,8 +102,8 @@ impl Progress {
     fn show_check(&self, result: &CheckResult) {
         self.detail(check_line(result));
         if result.exit_code != Some(0) {
-            let lines: Vec<_> = result.output.lines().filter(|line| !line.trim().is_empty()).collect();
-            for line in &lines[lines.len().saturating_sub(FAILURE_LINES)..] {
+            let excerpt = goalpost_evidence::excerpt(&result.output, MAX_EXCERPT_BYTES);
+            for line in excerpt.lines().filter(|line| !line.trim().is_empty()) {
                 self.detail(style(format!("    {}", brief(&console::strip_ansi_codes(line), 200))).dim());
             }
         }
@@ -147,7 +152,7 @@ pub(super) fn check_line(result: &CheckResult) -> String {
     }
 }
 
-fn call_line(call: &ToolCall) -> String {
+pub fn call_line(call: &ToolCall) -> String {
     let about = TELLING_FIELDS.iter().find_map(|field| call.input[field].as_str()).unwrap_or_default();
     let exit = call.exit_code.filter(|code| *code != 0).map(|code| format!(" (exit {code})"));
     format!("· {} {}{}", brief(&call.tool, 40), brief(about, MAX_CALL_BYTES), exit.unwrap_or_default())

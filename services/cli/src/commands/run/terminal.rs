@@ -18,7 +18,7 @@ const SPIN: Duration = Duration::from_millis(120);
 /// A person must see all of what they allow.
 const MAX_QUESTION_BYTES: usize = 20_000;
 
-pub(super) struct Terminal {
+pub struct Terminal {
     /// Hidden unless the output is a terminal.
     status: ProgressBar,
     /// Absent when nobody can be asked. Holding it is one's turn to ask.

@@ -156,6 +156,10 @@ impl Agent for AcpAgent {
         Ok(())
     }
 
+    async fn closing_words(&self) -> Result<String> {
+        Ok(self.shared.updates.lock().last_message.clone())
+    }
+
     fn conversation(&self) -> Option<String> {
         Some(self.session.to_string())
     }

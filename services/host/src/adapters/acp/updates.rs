@@ -7,13 +7,15 @@ use agent_client_protocol::v1::schema::{
     ContentBlock, Cost, PromptResponse, SessionUpdate, StopReason, ToolCall as Call, ToolCallContent, ToolCallId,
     ToolCallStatus, ToolCallUpdate, ToolKind,
 };
-use goalpost_schemas::{ToolCall, Usage};
+use goalpost_schemas::{TOOL_NAMES, ToolCall, Usage};
 use serde_json::Value;
 
+use crate::mcp::SERVER_NAME;
 use crate::{Outcome, Signal};
 
 /// Per turn. Calls past it are still reported, from their last update alone.
 const MAX_OPEN_CALLS: usize = 1000;
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
 /// The protocol has no exit code. Agents put it in their raw output, under one of these.
 const EXIT_CODES: &[&str] = &["/metadata/exit", "/exit_code", "/exitCode"];
 
@@ -21,6 +23,8 @@ const EXIT_CODES: &[&str] = &["/metadata/exit", "/exit_code", "/exitCode"];
 pub struct Updates {
     /// The cost that the agent reports then includes what an earlier process already counted.
     pub is_resumed: bool,
+    /// What the agent has said since its last call.
+    pub last_message: String,
     turn: String,
     open: HashMap<ToolCallId, OpenCall>,
     cost_so_far: Option<f64>,
@@ -32,10 +36,20 @@ struct OpenCall {
     call: Call,
 }
 
+impl OpenCall {
+    /// Thoughts, subagents' summaries and calls of goalpost's own tools are prose. Each agent titles the last in its own way.
+    fn is_evidence(&self) -> bool {
+        let words = || self.first_title.split(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_own = words().any(|word| word == SERVER_NAME) && words().any(|word| TOOL_NAMES.contains(&word));
+        self.call.kind != ToolKind::Think && !(is_own && self.call.kind == ToolKind::Other)
+    }
+}
+
 impl Updates {
     pub fn begin_turn(&mut self, id: &str) {
         id.clone_into(&mut self.turn);
         self.open.clear();
+        self.last_message.clear();
     }
 
     pub fn read(&mut self, update: SessionUpdate) -> Option<Signal> {
@@ -43,11 +57,17 @@ impl Updates {
             SessionUpdate::ToolCall(call) => OpenCall { first_title: call.title.clone(), call },
             SessionUpdate::ToolCallUpdate(update) => self.merge(update),
             SessionUpdate::UsageUpdate(usage) => return self.spend(&usage.cost?),
+            SessionUpdate::AgentMessageChunk(chunk) if self.last_message.len() < MAX_MESSAGE_BYTES => {
+                if let ContentBlock::Text(block) = chunk.content {
+                    self.last_message += &block.text;
+                }
+                return None;
+            }
             _ => return None,
         };
+        self.last_message.clear();
         if matches!(open.call.status, ToolCallStatus::Completed | ToolCallStatus::Failed) {
-            // Thoughts and subagents' summaries are prose, which is never evidence.
-            return (open.call.kind != ToolKind::Think).then(|| Signal::ToolFinished(self.finish(open)));
+            return open.is_evidence().then(|| Signal::ToolFinished(self.finish(open)));
         }
         self.keep(open);
         None
@@ -180,6 +200,20 @@ mod tests {
             call.call
         });
         assert_ne!(calls[0], calls[1]);
+    }
+
+    #[test]
+    fn prose_and_claims_are_no_evidence_under_any_title() {
+        for (title, kind, is_evidence) in [
+            ("goal_complete (goalpost MCP Server)", "other", false),
+            ("Tool: goalpost/goal_progress", "other", false),
+            ("Review the change", "think", false),
+            ("grep goal_complete goalpost/", "execute", true),
+            ("Read goalpost/goal.rs", "read", true),
+        ] {
+            let call = json!({"sessionUpdate": "tool_call", "toolCallId": "1", "title": title, "kind": kind, "status": "completed"});
+            assert_eq!(read(&mut Updates::default(), call).is_some(), is_evidence, "{title}");
+        }
     }
 
     #[test]

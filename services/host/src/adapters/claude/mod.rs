@@ -229,6 +229,11 @@ fn idle_hold() -> Signal {
 
 #[async_trait]
 impl Agent for Claude {
+    /// Hooks cannot wake a session that is idle.
+    fn loop_kinds(&self) -> &'static [goalpost_schemas::LoopKind] {
+        &[]
+    }
+
     async fn prompt(&self, prompt: &Prompt) -> Result<()> {
         let mut state = self.state.lock();
         state.waiting_hook.take().and_then(|hook| hook.send(prompt.text.clone()).ok()).ok_or_else(|| anyhow!(IDLE))?;

@@ -45,6 +45,7 @@ struct Turn {
     over: CancellationToken,
     /// The files of the latest patch. A request to approve it does not name them.
     pending_change: String,
+    last_message: String,
 }
 
 pub async fn launch(program: &Path, launch: Launch) -> Result<Arc<dyn Agent>> {
@@ -101,6 +102,10 @@ impl Thread {
                 self.turn.lock().pending_change = paths.join(", ");
                 None
             }
+            "item/completed" if params["item"]["type"] == "agentMessage" => {
+                self.turn.lock().last_message = text(&params["item"]["text"]);
+                None
+            }
             "item/completed" => items::tool_call(&params["item"]).map(Signal::ToolFinished),
             // On resuming, Codex repeats the last figures of an old turn.
             "thread/tokenUsage/updated" if !self.turn.lock().id.is_empty() => {
@@ -139,6 +144,10 @@ impl Agent for Codex {
         // Codex answers only once the turn has ended, and the runtime must go on reading signals until then.
         tokio::spawn(async move { thread.server.call("turn/interrupt", params).await });
         Ok(())
+    }
+
+    async fn closing_words(&self) -> Result<String> {
+        Ok(std::mem::take(&mut self.thread.turn.lock().last_message))
     }
 
     fn conversation(&self) -> Option<String> {

@@ -31,6 +31,11 @@ pub trait Sessions: Send + Sync + 'static {
     async fn command(self: Arc<Self>, _session: &str, _arguments: &str) -> Result<String> {
         bail!("/goal is not available here")
     }
+
+    /// The same for `/loop`.
+    async fn loop_command(self: Arc<Self>, _session: &str, _arguments: &str) -> Result<String> {
+        bail!("/loop is not available here")
+    }
 }
 
 type Reply = Result<String, (StatusCode, String)>;
@@ -47,6 +52,7 @@ impl Bridge {
             .route("/{session}/has-goal", post(has_goal))
             .route("/{session}/wake", post(wake))
             .route("/{session}/command", post(command))
+            .route("/{session}/loop", post(loop_command))
             .route("/{session}/tools/{name}", post(call_tool))
             .with_state(sessions);
         Ok(Self { _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, router).into_future())) })
@@ -74,6 +80,14 @@ async fn wake(State(sessions): State<Arc<dyn Sessions>>, Route(session): Route<S
 
 async fn command(State(sessions): State<Arc<dyn Sessions>>, Route(session): Route<String>, arguments: String) -> Reply {
     sessions.command(&session, &arguments).await.map_err(refusal)
+}
+
+async fn loop_command(
+    State(sessions): State<Arc<dyn Sessions>>,
+    Route(session): Route<String>,
+    words: String,
+) -> Reply {
+    sessions.loop_command(&session, &words).await.map_err(refusal)
 }
 
 async fn call_tool(

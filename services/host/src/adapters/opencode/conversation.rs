@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
+use goalpost_schemas::LoopKind;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc};
@@ -91,15 +92,18 @@ impl Conversation {
 
     async fn send(&self, message: &str, prompt: &Prompt) -> Result<()> {
         let Shared { api, id, .. } = &*self.shared;
-        let session = api.session(id).await?.context("opencode no longer has this session")?;
-        let mut body = choices_of(&session);
+        let (source, title) = match &prompt.of_loop {
+            Some(name) => ("loop", format!("loop {name}, run")),
+            None => ("goal", "round".to_owned()),
+        };
+        let mut body = choices_of(&self.shared.session().await?);
         body["messageID"] = message.into();
         // The person sees only the first part, and the model only the second.
         body["parts"] = json!([
             {"id": format!("prt_{}a", prompt.id), "type": "text", "ignored": true,
-             "text": format!("goalpost: round {}", prompt.round)},
+             "text": format!("goalpost: {title} {}", prompt.round)},
             {"id": format!("prt_{}b", prompt.id), "type": "text", "synthetic": true, "text": prompt.text,
-             "metadata": {"source": "goal", "round": prompt.round}},
+             "metadata": {"source": source, "round": prompt.round}},
         ]);
         match api.post(&["session", id, "prompt_async"], &body).await {
             // It may have arrived all the same, and sending it again could run it twice.
@@ -142,6 +146,22 @@ impl Agent for Conversation {
         rejoined.expect(prompt);
         *tracker.lock() = rejoined;
         Ok(true)
+    }
+
+    fn loop_kinds(&self) -> &'static [LoopKind] {
+        LoopKind::ALL
+    }
+
+    async fn command(&self, prompt: &Prompt) -> Result<bool> {
+        self.shared.command(prompt).await
+    }
+
+    async fn compact(&self) -> Result<bool> {
+        self.shared.compact().await
+    }
+
+    async fn closing_words(&self) -> Result<String> {
+        self.shared.closing_words().await
     }
 
     async fn offer_tools(&self, offered: bool) {

@@ -1,5 +1,6 @@
 //! opencode, through the HTTP API of its server and a thin plugin.
 
+mod actions;
 mod api;
 mod asks;
 mod bridge;

@@ -3,7 +3,7 @@
 // It only relays: what a goal is, and what to do next, is decided by the goalpost program.
 
 import { spawn } from "node:child_process";
-import { mkdtempSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Hooks, PluginInput, ToolDefinition } from "@opencode-ai/plugin";
@@ -45,6 +45,9 @@ interface Host {
   stop(): void;
 }
 
+/** The host's own answer, rather than its absence. */
+class Refusal extends Error {}
+
 const hostEnvironment = { ...process.env };
 
 function ownHost(program: string, { client, directory }: PluginInput): Host {
@@ -72,6 +75,7 @@ function ownHost(program: string, { client, directory }: PluginInput): Host {
     const end = () => {
       running = undefined;
       server.stop(true);
+      rmSync(folder, { recursive: true, force: true });
       reject(new Error(complaint));
     };
     child.stderr.on("data", (text: Buffer) => {
@@ -83,7 +87,7 @@ function ownHost(program: string, { client, directory }: PluginInput): Host {
     });
     child.on("close", end);
     child.stdout.once("data", () => resolve(join(folder, "host.sock")));
-    stop = () => child.stdin.end();
+    stop = () => child.stdin.destroy();
   }
 
   return {
@@ -108,6 +112,8 @@ export async function Goalpost(input: PluginInput): Promise<Hooks> {
   }
   const host = findHost(input);
   const verifierPrompts = new Map<string, string>();
+  const loop = { template: "$999", description: "Repeat work when idle, or: list, pause, resume, now, stop, help" };
+  let ownsLoop = false;
 
   async function call(session: string, route: string, patienceMs: number, body = ""): Promise<string> {
     const request = { method: "POST", body, unix: await host.socket(), signal: AbortSignal.timeout(patienceMs) };
@@ -115,7 +121,7 @@ export async function Goalpost(input: PluginInput): Promise<Hooks> {
       throw new Error("`goalpost host` is out of reach");
     });
     const text = await response.text();
-    if (!response.ok) throw new Error(text);
+    if (!response.ok) throw new Refusal(text);
     return text;
   }
 
@@ -146,12 +152,15 @@ export async function Goalpost(input: PluginInput): Promise<Hooks> {
       config.agent = Object.assign(config.agent ?? {}, { [settings.verifier]: verifier });
       // A placeholder that is never filled keeps opencode from running the !`commands` in an objective.
       const goal = { template: "$999", description: "Set a goal, or: status, pause, resume, edit, clear, done, help" };
-      if (!settings.socket) config.command = { ...config.command, goal };
+      if (settings.socket) return;
+      // Another plugin's /loop is left alone.
+      config.command = { loop, ...config.command, goal };
+      ownsLoop = config.command.loop?.description === loop.description;
     },
 
     async "command.execute.before"({ command, arguments: words }, { parts }) {
-      if (command !== "goal" || settings.socket) return;
-      parts.splice(0, parts.length, { type: "text", text: "", metadata: { goalpost: words } } as never);
+      if ((command !== "goal" && !(command === "loop" && ownsLoop)) || settings.socket) return;
+      parts.splice(0, parts.length, { type: "text", text: "", metadata: { goalpost: words, command } } as never);
     },
 
     // By now opencode has noted the mode and the model that the person chose, which the rounds then use.
@@ -163,13 +172,14 @@ export async function Goalpost(input: PluginInput): Promise<Hooks> {
       const words = parts[0]?.type === "text" ? parts[0].metadata?.goalpost : undefined;
       const complain = (error: Error) => toast(error.message, "error");
       if (typeof words !== "string") {
-        // Without goalpost the agent still works. The host itself says when that leaves a goal unserved.
-        await call(sessionID, "wake", WAKE_MS).catch(() => {});
+        // Without goalpost the agent still works. The host objects only if that leaves a goal unserved.
+        await call(sessionID, "wake", WAKE_MS).catch((error) => error instanceof Refusal && complain(error));
         return;
       }
-      await call(sessionID, "command", SLOW_MS, words).then((text) => toast(text, "info"), complain);
+      const isLoop = parts[0]?.type === "text" && parts[0].metadata?.command === "loop";
+      await call(sessionID, isLoop ? "loop" : "command", SLOW_MS, words).then((text) => toast(text, "info"), complain);
       // Nothing else keeps a command from the model.
-      throw new Error("goalpost has handled /goal");
+      throw new Error(`goalpost has handled ${isLoop ? "/loop" : "/goal"}`);
     },
 
     // This hides the tools from one request, and leaves the session's permissions alone.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
+use goalpost_schemas::LoopKind;
 use goalpost_schemas::text::one_line;
 use parking_lot::Mutex;
 use reqwest::Url;
@@ -145,6 +146,22 @@ impl Agent for Private {
 
     async fn interrupt(&self) -> Result<()> {
         self.conversation.interrupt().await
+    }
+
+    fn loop_kinds(&self) -> &'static [LoopKind] {
+        self.conversation.loop_kinds()
+    }
+
+    async fn command(&self, prompt: &Prompt) -> Result<bool> {
+        self.conversation.command(prompt).await
+    }
+
+    async fn compact(&self) -> Result<bool> {
+        self.conversation.compact().await
+    }
+
+    async fn closing_words(&self) -> Result<String> {
+        self.conversation.closing_words().await
     }
 
     async fn offer_tools(&self, offered: bool) {

@@ -54,6 +54,8 @@ pub struct Info {
     pub cost: f64,
     #[serde(rename = "modelID")]
     pub model: Option<String>,
+    #[serde(rename = "providerID")]
+    pub provider: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -182,6 +184,10 @@ impl Info {
 }
 
 impl Failure {
+    pub fn of(cause: String) -> Self {
+        Self { name: cause, ..Self::default() }
+    }
+
     pub fn outcome(&self) -> Outcome {
         if self.name == "MessageAbortedError" {
             return Outcome::Interrupted;

@@ -138,7 +138,8 @@ impl Tracker {
         let seen = seen.entry(message.place()).or_default();
         if !message.is_assistants() {
             if let Some(turn) = &mut self.turn {
-                turn.awaited.take_if(|prompt| *prompt == info.id);
+                // The message of a loop's slash command looks like a person's.
+                seen.queued |= turn.awaited.take_if(|prompt| *prompt == info.id).is_some();
             }
             // A message is stored before its parts, so a later reading may be the first to show whose it is.
             if message.is_persons() && !std::mem::replace(&mut seen.queued, true) {
