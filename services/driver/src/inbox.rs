@@ -13,9 +13,11 @@ use tokio_util::task::TaskTracker;
 use crate::announce::refuse;
 use crate::request::reply_subject;
 
-/// Messages for a shard that was given up are refused for this long, so that their senders resend at once
-/// instead of waiting for a timeout.
-const LINGER: Duration = Duration::from_millis(200);
+/// Messages for a shard that was given up are refused, so that their senders resend at once. One that is on its way
+/// when that ends is lost, and costs its sender a timeout. So it goes on until the next holder listens, or until
+/// all is quiet, or at most for `LINGER`.
+const LINGER: Duration = Duration::from_secs(2);
+const QUIET: Duration = Duration::from_millis(250);
 
 pub struct Inbox {
     bus: Bus,
@@ -56,6 +58,7 @@ impl Inbox {
         let subscribed: Vec<u8> = self.shards.iter().map(|shard| shard.0).collect();
         for &shard in shards.iter().filter(|shard| !subscribed.contains(shard)) {
             self.shards.push(Shard(shard, self.bus.client().subscribe(subjects::shard(shard)).await?));
+            self.bus.tell(subjects::ping(shard).into(), Vec::new(), None).await;
         }
         Ok(())
     }
@@ -66,8 +69,15 @@ impl Inbox {
     }
 }
 
-async fn turn_away(bus: Bus, mut shards: SelectAll<Shard>) {
-    while let Some((_, message)) = shards.next().await {
+/// A ping that wants no reply is a lane's word that it now listens to the shard.
+fn is_greeting(message: &Message) -> bool {
+    message.reply.is_none() && subjects::kind(&message.subject) == subjects::Kind::Ping
+}
+
+async fn turn_away(bus: Bus, shards: SelectAll<Shard>) {
+    let until_taken = |shard: Shard| shard.take_while(|(_, message)| std::future::ready(!is_greeting(message)));
+    let mut shards: SelectAll<_> = shards.into_iter().map(until_taken).collect();
+    while let Ok(Some((_, message))) = tokio::time::timeout(QUIET, shards.next()).await {
         refuse(&bus, reply_subject(&message), Problem::unavailable("the session is moving to another driver")).await;
     }
 }
