@@ -26,13 +26,20 @@ pub async fn audit(figures: &mut Figures, registrar: &Registrar, roster: &Roster
                 || FaultKind::Wrong.because(format!("it is {end:?}, and completed in round {}", finished.rounds));
             fault = (end != Some((Phase::Completed, finished.rounds.into()))).then(wrong);
         }
-        anyhow::Ok(fault.map(|fault| (finished.goal, fault)))
+        anyhow::Ok(fault.map(|fault| (finished.session, fault)))
     };
     let audits = stream::iter(figures.finished.clone()).map(audit_one).buffer_unordered(READS_AT_ONCE);
     let found: Vec<_> = audits.try_collect().await?;
     figures.audited_goals = found.len();
-    found.into_iter().flatten().for_each(|(goal, fault)| figures.faults.add(goal, fault));
+    found.into_iter().flatten().for_each(|(session, fault)| figures.faults.add(session, fault));
     Ok(())
+}
+
+/// The log of a loop's session must show each run that its host carried out, once.
+pub async fn audit_loop(session: &Session, runs: usize) -> anyhow::Result<Option<Fault>> {
+    let logged = whole_log(session).await?.iter().filter(|entry| entry.kind == "loop.ran").count();
+    let kind = if logged > runs { FaultKind::Repeated } else { FaultKind::Lost };
+    Ok((logged != runs).then(|| kind.because(format!("its loop ran {runs} times, and its log says {logged}"))))
 }
 
 pub async fn whole_log(session: &Session) -> goalpost_client::Result<Vec<LogEntry>> {

@@ -189,7 +189,7 @@ impl Local {
         Ok(Self { target, services: Vec::new(), up: Some(up), servers: None, launcher })
     }
 
-    pub async fn stop(mut self) -> anyhow::Result<()> {
+    pub async fn end_processes(&mut self) -> anyhow::Result<()> {
         for service in &mut self.services {
             service.child.process.end(Signal::SIGKILL).await?;
         }

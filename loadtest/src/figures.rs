@@ -38,6 +38,8 @@ pub struct Figures {
     /// Goals that ended as they should.
     pub goals: u64,
     pub audited_goals: usize,
+    /// How long after it was due each run of a loop reached its host.
+    pub loop_delay: Percentiles,
     pub faults: Faults,
     /// Attempts that were sent again: those that failed, and those that got 429.
     pub failed_requests: u64,

@@ -119,7 +119,7 @@ impl<H: Hosts> Generator<H> {
             let mut tally = self.tally.lock();
             match ended {
                 Ok(rounds) => tally.finish(Finished { goal, session, rounds }, self.scenario.audited_goals),
-                Err(fault) => tally.faults.add(goal, fault),
+                Err(fault) => tally.faults.add(session, fault),
             }
             if tally.faults.total() >= MAX_FAULTS {
                 self.over.cancel();
@@ -154,6 +154,10 @@ impl<H: Hosts> Generator<H> {
             llm.expect(turn.mark);
             let told = self.patiently(hosts.carry_out(&mut session, turn)).await;
             let calls = llm.take(turn.mark);
+            let told = told.map_err(|fault| match (fault.kind, calls.count) {
+                (FaultKind::Lost, 0) => fault.kind.because(format!("{} The LLM was never called.", fault.detail)),
+                _ => fault,
+            });
             let goes_on = told.and_then(|told| check(turn, &told, calls, llm.spent_usd().is_some()));
             if let Some((scheduled, occupied)) = due {
                 self.record(Round { tenant, scheduled, call: calls.answered, told: Instant::now() }, turn, &goes_on);

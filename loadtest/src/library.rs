@@ -21,6 +21,7 @@ pub const SHIPPED: &[(&str, &str)] = shipped!(
     "long-polls",
     "noisy-tenant",
     "stuck-calls",
+    "waiting-loops",
     "soak",
     "faults"
 );

@@ -15,7 +15,7 @@ use crate::generator::{Generator, Stage};
 use crate::hosts::Hosts;
 use crate::processes::{GENERATOR, Group, Processes};
 use crate::scenario::Scenario;
-use crate::tally::Tally;
+use crate::tally::{Percentiles, Tally};
 
 const MAX_POINTS: u32 = 600;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -170,6 +170,7 @@ fn figures<H: Hosts>(stage: &Stage<H>, scenario: &Scenario, tally: &Tally, seen:
         llm: stage.llm.totals(),
         goals: tally.goals,
         audited_goals: 0,
+        loop_delay: Percentiles::default(),
         faults: tally.faults.clone(),
         failed_requests,
         throttled_requests,
@@ -188,17 +189,14 @@ fn costs(seen: &Observed, rounds: u64) -> BTreeMap<String, Cost> {
         let cpu_ms = last.cpu_ms.saturating_sub(seen.first.groups.get(name).map_or(0, |first| first.cpu_ms)) as f64;
         let memory = seen.timeline.iter().filter_map(|point| point.memory_mib.get(name).copied());
         let peak_memory_mib = memory.fold(mib(last), f64::max);
-        (
-            name.clone(),
-            Cost { cpu_ms_per_round: cpu_ms / rounds.max(1) as f64, cores: cpu_ms / wall_ms, peak_memory_mib },
-        )
+        (name.clone(), Cost { cpu_ms_per_round: cpu_ms / rounds as f64, cores: cpu_ms / wall_ms, peak_memory_mib })
     };
     seen.last.groups.iter().map(cost).collect()
 }
 
 fn postgres_cost(seen: &Observed, rounds: u64) -> Option<PostgresCost> {
     let (first, last) = seen.first.postgres.zip(seen.last.postgres)?;
-    let per_round = |first: i64, last: i64| (last - first) as f64 / rounds.max(1) as f64;
+    let per_round = |first: i64, last: i64| (last - first) as f64 / rounds as f64;
     Some(PostgresCost {
         stored_bytes_per_round: per_round(first.database_bytes, last.database_bytes),
         wal_bytes_per_round: per_round(first.wal_bytes, last.wal_bytes),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use goalpost_schemas::{TenantSettings, VerifierSettings};
 use goalpost_store::Store;
@@ -13,7 +13,7 @@ use indicatif::ProgressBar;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::audit::audit;
+use crate::audit::{audit, audit_loop};
 use crate::deployment::{Launcher, Local, Target};
 use crate::figures::Figures;
 use crate::generator::Stage;
@@ -23,11 +23,14 @@ use crate::mark::{Cue, Mark};
 use crate::measure::Instruments;
 use crate::roster::Registrar;
 use crate::scenario::{Neighbours, Scenario};
+use crate::tally::Timings;
 use crate::work::Turn;
 
 const SET_UP_AT_ONCE: usize = 512;
-/// Idle sessions are numbered from here, where no goal's session is.
-const FIRST_IDLE_SESSION: u64 = 1 << 48;
+/// Sessions without a goal are numbered from these, where no goal's session is.
+const FIRST_IDLE_SESSION: u64 = 1_000_000_000_000;
+const FIRST_WAITING_LOOP: u64 = 2 * FIRST_IDLE_SESSION;
+const FIRST_RUNNING_LOOP: u64 = 3 * FIRST_IDLE_SESSION;
 /// Polls are opened at a pace that the listener's backlog and the default rate caps allow.
 const POLLS_PER_STEP: u64 = 100;
 const POLL_STEP: Duration = Duration::from_millis(25);
@@ -85,14 +88,19 @@ impl Setting {
         let Some(target) = &self.remote else {
             self.progress.set_message("starting a local deployment");
             let launcher = Launcher::new(&self.program, &scenario.local, &url, llm.llm.model())?;
-            let local = self.unless_interrupted(Local::start(launcher, &scenario.local)).await?;
+            let mut local = self.unless_interrupted(Local::start(launcher, &scenario.local)).await?;
             let registrar = Arc::new(Registrar::new(&local.target).await?);
             let rig = Box::pin(Rig::new(self, scenario, &local.target, &llm, None, registrar));
             let done = self.unless_interrupted(async { work(&mut rig.await?, Some(&local)).await }).await;
             self.progress.set_message("stopping the local deployment");
-            local.stop().await?;
+            local.end_processes().await?;
             return done;
         };
+        let is_here = |url: &str| url.parse().is_ok_and(|url| goalpost_client::is_loopback(&url));
+        ensure!(
+            !is_here(&url) || self.llm_origin.is_some() || target.urls.iter().all(|url| is_here(url)),
+            "the deployment's verifiers must reach the scripted LLM; give --llm-listen an address that they can"
+        );
         let verifier = serde_json::from_value(serde_json::json!({"url": url, "model": llm.llm.model()}))?;
         let registrar = Arc::new(Registrar::new(target).await?);
         let rig = Box::pin(Rig::new(self, scenario, target, &llm, Some(verifier), registrar.clone()));
@@ -138,19 +146,52 @@ impl Rig {
         };
         let store_one = async |session| rig.stage.hosts.set_goal(session).await.map(drop);
         rig.for_each("storing sessions", scenario.stored_sessions, store_one).await?;
+        let set_loop = async |number| rig.stage.hosts.set_waiting_loop(FIRST_WAITING_LOOP + number).await;
+        rig.for_each("making loops", scenario.waiting_loops, set_loop).await?;
         rig.open_idle_polls().await;
         Ok(rig)
     }
 
     /// One run of a scenario that differs from the rig's own only in its load. It ends early on `stop`.
     pub async fn measure_until(&mut self, scenario: &Scenario, stop: &CancellationToken) -> anyhow::Result<Figures> {
-        let mut figures = self.instruments.measure(&self.stage, scenario, stop).await?;
+        let measured = CancellationToken::new();
+        let load = async {
+            let _measured = measured.drop_guard_ref();
+            self.instruments.measure(&self.stage, scenario, stop).await
+        };
+        let loops = (0..scenario.loops).map(async |_| {
+            let session = FIRST_RUNNING_LOOP + self.stage.next_goal();
+            (session, self.stage.hosts.serve_loop(session, &measured, scenario.patience.0).await)
+        });
+        let (figures, loops) = tokio::join!(Box::pin(load), futures::future::join_all(loops));
+        let mut figures = figures?;
+        self.count_loops(&mut figures, loops).await?;
         while let Some(fault) = self.idle_polls.try_join_next() {
             figures.faults.add(FIRST_IDLE_SESSION, fault?);
         }
         self.progress.set_message("reading the logs back");
         audit(&mut figures, &self.registrar, &self.stage.hosts.roster).await.context("cannot read the logs back")?;
         Ok(figures)
+    }
+
+    async fn count_loops(
+        &self,
+        figures: &mut Figures,
+        loops: Vec<(u64, Result<Vec<Duration>, Fault>)>,
+    ) -> anyhow::Result<()> {
+        let mut timings = Timings::default();
+        for (session, served) in loops {
+            let fault = match served {
+                Ok(delays) => {
+                    delays.iter().for_each(|delay| timings.add(*delay));
+                    audit_loop(&self.registrar.session(&self.stage.hosts.roster, session), delays.len()).await?
+                }
+                Err(fault) => Some(fault),
+            };
+            fault.into_iter().for_each(|fault| figures.faults.add(session, fault));
+        }
+        figures.loop_delay = timings.percentiles();
+        Ok(())
     }
 
     pub async fn measure(&mut self, scenario: &Scenario) -> anyhow::Result<Figures> {

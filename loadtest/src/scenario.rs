@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use goalpost_local::{NATS_SERVER_VARIABLE, POSTGRES_BIN_VARIABLE};
 use goalpost_schemas::TenantSettings;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -78,6 +79,10 @@ pub struct Scenario {
     pub stored_sessions: u64,
     /// Long polls held open on idle sessions throughout.
     pub idle_polls: usize,
+    /// Further sessions, each with a loop that runs once a second.
+    pub loops: usize,
+    /// Further sessions, each with a loop that is not due for a day.
+    pub waiting_loops: u64,
     /// How many goals have their log compared with what was acknowledged.
     pub audited_goals: usize,
     /// Sets goals with an `Idempotency-Key`, which makes a resend after a fault harmless.
@@ -107,6 +112,8 @@ impl Default for Scenario {
             patience: Span::seconds(120),
             stored_sessions: 0,
             idle_polls: 0,
+            loops: 0,
+            waiting_loops: 0,
             audited_goals: 200,
             idempotency_keys: false,
             turn: TurnShape::default(),
@@ -211,6 +218,8 @@ impl Scenario {
         within("skew", self.skew, 0.0, 10.0)?;
         within("rounds_per_goal", self.rounds_per_goal, 1, MAX_ROUNDS_PER_GOAL)?;
         within("stored_sessions", self.stored_sessions, 0, u32::MAX.into())?;
+        within("loops", self.loops, 0, MAX_SESSIONS)?;
+        within("waiting_loops", self.waiting_loops, 0, u32::MAX.into())?;
         within("idle_polls", self.idle_polls, 0, MAX_SESSIONS)?;
         ensure!(!self.duration.0.is_zero() && !self.patience.0.is_zero(), "duration and patience must not be zero");
         ensure!(self.goals.is_none() || self.rate.is_none(), "goals and rate exclude each other");
@@ -222,6 +231,10 @@ impl Scenario {
         if let Some(neighbours) = &self.neighbours {
             within("neighbours.tenants", neighbours.tenants, 1, MAX_TENANTS)?;
             within("neighbours.turns", neighbours.turns, 1, u32::MAX.into())?;
+        }
+        for settings in self.neighbours.iter().map(|others| &others.tenant_settings).chain([&self.tenant_settings]) {
+            let calls_out = settings.verifier.is_some() || settings.webhook.is_some();
+            ensure!(!calls_out, "tenant_settings cannot set a verifier or a webhook");
         }
         self.check_turn()?;
         self.llm.check()?;
@@ -240,9 +253,11 @@ impl Scenario {
         for count in self.local.replicas().into_iter().flatten() {
             within("each of local.gateways, local.drivers and local.verifiers", count, 1, MAX_REPLICAS)?;
         }
-        // A scenario from a stranger must not set the likes of LD_PRELOAD.
-        let foreign = self.local.environment.keys().find(|name| !name.starts_with("GOALPOST_"));
-        ensure!(foreign.is_none(), "local.environment takes only GOALPOST_ variables, not {foreign:?}");
+        // A scenario from a stranger must not choose what code is run.
+        for name in self.local.environment.keys() {
+            let names_program = [NATS_SERVER_VARIABLE, POSTGRES_BIN_VARIABLE].contains(&name.as_str());
+            ensure!(name.starts_with("GOALPOST_") && !names_program, "local.environment cannot set {name}");
+        }
         Ok(())
     }
 }

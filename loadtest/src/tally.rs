@@ -49,10 +49,10 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub fn add(&mut self, goal: u64, fault: Fault) {
+    pub fn add(&mut self, session: u64, fault: Fault) {
         *self.counts.entry(fault.kind).or_default() += 1;
         if self.examples.len() < MAX_EXAMPLES {
-            self.examples.push(Fault { detail: format!("goal {goal}: {}", fault.detail), ..fault });
+            self.examples.push(Fault { detail: format!("session s{session}: {}", fault.detail), ..fault });
         }
     }
 

@@ -133,7 +133,7 @@ fn spread(trials: &[Trial], system: &str, sessions: usize, value: impl Fn(&Figur
 fn report(peer: &Peer, trials: &[Trial]) -> Report {
     let title = format!("goalpost and Restate, scripted LLM, fsync on in both: medians of {}", peer.repeats);
     let mut report = Report::new(title, trials.iter().all(|trial| trial.figures.passed()), trials);
-    let name = |trial: &Trial| format!("{}, {} sessions", trial.system, trial.sessions);
+    let name = |trial: &Trial| format!("{}, at {}", trial.system, trial.sessions);
     report.tables = summary_of("Trial", trials.iter().map(|trial| (name(trial), &trial.figures)));
     let rate = |system, sessions| spread(trials, system, sessions, |run| run.rounds_per_s);
     let p50 = |system, sessions| spread(trials, system, sessions, |run| run.latency.total.p50_ms);
@@ -142,8 +142,7 @@ fn report(peer: &Peer, trials: &[Trial]) -> Report {
         Table::new(["System", "sessions", "rounds/s", "spread", "ratio", "p50 ms", "spread", "ratio", "CPU-ms/round"]);
     for &sessions in &peer.sessions {
         for (system, _) in SYSTEMS {
-            let compared =
-                |own: [f64; 3], peer: [f64; 3]| [number(own[1]), range(own), format!("{:.2}x", own[1] / peer[1])];
+            let compared = |own: [f64; 3], peer: [f64; 3]| [number(own[1]), range(own), number(own[1] / peer[1])];
             let rates = compared(rate(system, sessions), rate(SYSTEMS[0].0, sessions));
             let latencies = compared(p50(system, sessions), p50(SYSTEMS[0].0, sessions));
             let cpu = number(spread(trials, system, sessions, Figures::cpu_ms_per_round)[1]);

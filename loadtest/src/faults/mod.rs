@@ -25,7 +25,7 @@ use crate::{Scenario, Setting};
 
 const VERIFIER_TIMEOUT: Duration = Duration::from_secs(2);
 /// The load goes on this long after the repair.
-const AFTERMATH: Duration = Duration::from_secs(1);
+const AFTERMATH: Duration = Duration::from_secs(2);
 /// The load ends with the fault. This only spaces the points of its timeline.
 const LONGEST_RUN: Span = Span::seconds(600);
 
@@ -167,8 +167,16 @@ fn broken_by_load(fault: Fault, figures: &Figures) -> Vec<String> {
 fn report(outcomes: &[Outcome]) -> Report {
     let title = "Faults under load, with a scripted LLM; then each goal's log is read back, and replay is checked";
     let mut report = Report::new(title, outcomes.iter().all(|outcome| outcome.broken.is_empty()), outcomes);
-    let mut table =
-        Table::new(["Fault", "result", "rounds", "goals audited", "requests resent", "longest stall, s", "target"]);
+    let mut table = Table::new([
+        "Fault",
+        "result",
+        "rounds",
+        "loop runs",
+        "goals audited",
+        "requests resent",
+        "longest stall, s",
+        "target",
+    ]);
     let mut broken = Table::new(["Broken", ""]);
     for outcome in outcomes {
         let (name, result) = (outcome.fault.name(), if outcome.broken.is_empty() { "ok" } else { "FAILED" });
@@ -178,7 +186,12 @@ fn report(outcomes: &[Outcome]) -> Report {
             let judge = |target: Duration| {
                 format!("{target:?}: {}", if stall_s <= target.as_secs_f64() { "met" } else { "MISSED" })
             };
-            let counts = [figures.latency.total.count, figures.audited_goals as u64, figures.failed_requests];
+            let counts = [
+                figures.latency.total.count,
+                figures.loop_delay.count,
+                figures.audited_goals as u64,
+                figures.failed_requests,
+            ];
             counts.map(count).into_iter().chain([number(stall_s)]).chain(outcome.fault.target().map(judge))
         });
         table.row(&name, std::iter::once(result.to_owned()).chain(cells));

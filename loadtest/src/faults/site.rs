@@ -65,10 +65,11 @@ impl Site {
     }
 
     pub async fn stop(mut self) -> anyhow::Result<()> {
+        self.local.end_processes().await?;
         for node in &mut self.nats {
             node.stop().await?;
         }
-        self.postgres.stop().await.and(self.local.stop().await)
+        self.postgres.stop().await
     }
 
     /// The places in `local.services` of the services of one role.

@@ -79,7 +79,7 @@ impl Goalpost {
         };
         Ok(Self {
             roster,
-            pool: Pool::new(&target.urls, connections + scenario.idle_polls)?,
+            pool: Pool::new(&target.urls, connections + scenario.idle_polls + scenario.loops)?,
             nats,
             work: Arc::new(Work::new(scenario)),
             resends: Resends::default(),
@@ -88,10 +88,13 @@ impl Goalpost {
         })
     }
 
+    pub(super) fn new_key(&self) -> Option<HeaderValue> {
+        self.idempotency_keys.then(|| rand::random::<u64>().into())
+    }
+
     /// Returns the goal's id.
     pub async fn set_goal(&self, session: u64) -> Result<String, Fault> {
-        let key = self.idempotency_keys.then(|| HeaderValue::from(rand::random::<u64>()));
-        let answer = self.request(session, "goal", Some(self.work.goal.clone()), key).await?;
+        let answer = self.request(session, "goal", Some(self.work.goal.clone()), self.new_key()).await?;
         Ok(decode::<Identified>(&answer)?.id)
     }
 
@@ -136,7 +139,7 @@ impl Goalpost {
     }
 
     /// A POST if there is a body, and else a GET.
-    async fn request(
+    pub(super) async fn request(
         &self,
         session: u64,
         route: &str,
@@ -237,7 +240,7 @@ impl Hosts for Goalpost {
     }
 }
 
-fn decode<'a, T: Deserialize<'a>>(answer: &'a [u8]) -> Result<T, Fault> {
+pub(super) fn decode<'a, T: Deserialize<'a>>(answer: &'a [u8]) -> Result<T, Fault> {
     serde_json::from_slice(answer).map_err(|error| FaultKind::Wrong.because(format!("the answer is garbled: {error}")))
 }
 

@@ -1,6 +1,7 @@
 //! Plays agent hosts against an engine: goalpost, or its peer.
 
 mod goalpost;
+mod loops;
 mod nats;
 mod resend;
 mod restate;

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::Request;
+use http::{HeaderValue, Request, header};
 
 use super::{Fault, FaultKind, Hosts, Resends, Told};
 use crate::http::Pool;
 use crate::mark::{Cue, Mark};
 use crate::work::{Turn, Work};
+
+const BYTES: HeaderValue = HeaderValue::from_static("application/octet-stream");
 
 pub struct Restate {
     pub ingress: Pool,
@@ -27,7 +29,12 @@ impl Hosts for Restate {
         let mut body = Vec::new();
         self.work.write_diff(&mut body, turn.mark);
         let body = Bytes::from(body);
-        let request = || Request::post(&*session).body(body.clone().into()).expect("a plain request");
+        let request = || {
+            Request::post(&*session)
+                .header(header::CONTENT_TYPE, BYTES)
+                .body(body.clone().into())
+                .expect("a plain request")
+        };
         let reply = self.resends.send(&self.ingress, request).await?;
         match Mark::find(&reply).filter(|mark| *mark == turn.mark) {
             Some(Mark { cue: Cue::Unmet, .. }) => Ok(Told::NextRound { quotes_turn: true }),

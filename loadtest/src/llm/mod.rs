@@ -1,5 +1,6 @@
 //! The scripted LLM: an OpenAI-compatible server that answers as each diff's mark tells it to, and times each call.
 
+mod answers;
 mod provider;
 mod script;
 
@@ -23,10 +24,10 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use self::answers::{completion, refusal, verdict};
 pub use self::provider::ProviderSettings;
 use self::provider::{Provider, Tokens};
 use self::script::{Fate, Script};
-use crate::http::JSON;
 use crate::mark::{Cue, Mark};
 use crate::scenario::Scenario;
 
@@ -46,7 +47,7 @@ pub struct Calls {
     pub garbled: bool,
 }
 
-/// Counts of calls since the run began. Those that only wind goals up, and the neighbours', are left out.
+/// Counts of calls since the run began. Those that only wind goals up are left out.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct LlmTotals {
     pub calls: u64,
@@ -55,6 +56,9 @@ pub struct LlmTotals {
     pub input_tokens: u64,
     pub output_tokens: u64,
     pub most_in_flight: u64,
+    /// The neighbours' calls count only in these two. The second is as of now.
+    pub neighbours_answered: u64,
+    pub neighbours_in_flight: u64,
 }
 
 struct State {
@@ -125,11 +129,12 @@ async fn serve(listener: TcpListener, llm: Arc<Llm>) {
     }
 }
 
-struct InFlight<'a>(&'a Llm);
+/// Runs when a call ends, also when its caller hangs up.
+struct Finally<F: FnMut()>(F);
 
-impl Drop for InFlight<'_> {
+impl<F: FnMut()> Drop for Finally<F> {
     fn drop(&mut self) {
-        self.0.state.lock().in_flight -= 1;
+        self.0();
     }
 }
 
@@ -138,7 +143,7 @@ impl Llm {
     pub fn begin(&self, scenario: &Scenario) {
         let mut state = self.state.lock();
         state.script = Script::new(&scenario.llm, scenario.seed, Instant::now());
-        state.totals = LlmTotals::default();
+        state.totals = LlmTotals { neighbours_in_flight: state.totals.neighbours_in_flight, ..LlmTotals::default() };
     }
 
     pub fn expect(&self, mark: Mark) {
@@ -177,7 +182,7 @@ impl Llm {
             (Cue::Closing, _) => Ok(verdict(mark, tokens)),
             (Cue::Neighbour, _) => {
                 drop(body);
-                pause(self.neighbours_latency).await;
+                self.hold_neighbour().await;
                 Ok(verdict(mark, tokens))
             }
             (_, Some(provider)) => Box::pin(self.pass_on(provider, mark, body)).await,
@@ -186,6 +191,13 @@ impl Llm {
                 self.play(mark, tokens).await
             }
         }
+    }
+
+    async fn hold_neighbour(&self) {
+        self.state.lock().totals.neighbours_in_flight += 1;
+        let _in_flight = Finally(|| self.state.lock().totals.neighbours_in_flight -= 1);
+        pause(self.neighbours_latency).await;
+        self.state.lock().totals.neighbours_answered += 1;
     }
 
     async fn play(&self, mark: Mark, tokens: Tokens) -> io::Result<Response<Full<Bytes>>> {
@@ -228,7 +240,7 @@ impl Llm {
         Ok(response)
     }
 
-    fn note_call(&self, mark: Mark) -> (Instant, u32, InFlight<'_>) {
+    fn note_call(&self, mark: Mark) -> (Instant, u32, Finally<impl FnMut()>) {
         let mut state = self.state.lock();
         state.in_flight += 1;
         state.totals.calls += 1;
@@ -237,7 +249,7 @@ impl Llm {
             calls.count += 1;
             calls.count
         });
-        (Instant::now(), attempt, InFlight(self))
+        (Instant::now(), attempt, Finally(|| self.state.lock().in_flight -= 1))
     }
 
     fn note_answer(&self, mark: Mark, came: Instant, tokens: Tokens, garbled: bool) {
@@ -253,33 +265,8 @@ impl Llm {
 }
 
 /// Even a sleep of zero waits for the timer's next millisecond.
-pub async fn pause(span: Duration) {
+async fn pause(span: Duration) {
     if !span.is_zero() {
         tokio::time::sleep(span).await;
     }
-}
-
-fn verdict(mark: Mark, tokens: Tokens) -> Response<Full<Bytes>> {
-    let met = mark.cue != Cue::Unmet;
-    let item = format_args!(r#"\"id\":\"objective\",\"reason\":\"{mark}\",\"evidence\":[\"diff\"],\"met\":{met}"#);
-    completion(format_args!(r#"{{\"items\":[{{{item}}}]}}"#), tokens)
-}
-
-fn completion(content: std::fmt::Arguments, tokens: Tokens) -> Response<Full<Bytes>> {
-    let Tokens { prompt_tokens, completion_tokens } = tokens;
-    let choice =
-        format_args!(r#""index":0,"finish_reason":"stop","message":{{"role":"assistant","content":"{content}"}}"#);
-    let usage = format_args!(r#""prompt_tokens":{prompt_tokens},"completion_tokens":{completion_tokens}"#);
-    json(StatusCode::OK, format!(r#"{{"model":"{SCRIPTED_MODEL}","choices":[{{{choice}}}],"usage":{{{usage}}}}}"#))
-}
-
-fn refusal(status: StatusCode, message: &str) -> Response<Full<Bytes>> {
-    json(status, format!(r#"{{"error":{{"message":"{message}","type":"scripted"}}}}"#))
-}
-
-fn json(status: StatusCode, body: String) -> Response<Full<Bytes>> {
-    let mut response = Response::new(body.into());
-    *response.status_mut() = status;
-    response.headers_mut().insert(header::CONTENT_TYPE, JSON);
-    response
 }

@@ -76,7 +76,9 @@ fn latency(figures: &Figures) -> Table {
     let rows =
         [("round", parts.total), ("  queue", parts.queue), ("  provider", parts.provider), ("  commit", parts.commit)];
     let worst = figures.worst_tenant.as_ref().map(|(tenant, latency)| (format!("worst tenant, {tenant}"), *latency));
-    for (name, row) in rows.map(|(name, row)| (name.to_owned(), row)).into_iter().chain(worst) {
+    let loops =
+        (figures.loop_delay.count > 0).then(|| ("a loop's run, from when it was due".to_owned(), figures.loop_delay));
+    for (name, row) in rows.map(|(name, row)| (name.to_owned(), row)).into_iter().chain(worst).chain(loops) {
         table.row(name, [row.p50_ms, row.p95_ms, row.p99_ms, row.max_ms].map(number));
     }
     table
@@ -89,6 +91,10 @@ fn llm(figures: &Figures) -> Table {
     table.row("tokens per verdict", [format!("{input} in, {output} out")]);
     table.row("calls over quota", [count(totals.over_quota)]);
     table.row("most calls in flight", [count(totals.most_in_flight)]);
+    if figures.scenario.neighbours.is_some() {
+        let (answered, held) = (count(totals.neighbours_answered), count(totals.neighbours_in_flight));
+        table.row("the neighbours' calls", [format!("{answered} answered, {held} in flight at the end")]);
+    }
     if let Some(spent) = figures.spent_usd {
         table.row("spent, at most", [format!("${spent:.4}")]);
     }

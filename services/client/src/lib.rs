@@ -13,4 +13,4 @@ mod transport;
 pub use error::{Error, Result};
 pub use overview::GoalQuery;
 pub use session::Session;
-pub use transport::{Client, Patience};
+pub use transport::{Client, Patience, is_loopback};
