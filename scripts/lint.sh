@@ -15,5 +15,8 @@ mypy --strict --cache-dir /dev/null examples
 step "the opencode plugin"
 need plugin_linters
 npm run --silent --prefix services/host lint
+step "the page"
+need page
+npm run --silent --prefix services/gateway lint
 step clippy
 cargo clippy --locked --workspace --all-targets -- --deny warnings

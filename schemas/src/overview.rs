@@ -128,7 +128,7 @@ pub struct PartitionStatus {
     /// Null while no driver has its lease.
     pub driver: Option<String>,
     pub lease_expires_at: Option<Timestamp>,
-    /// Commits so far.
+    /// Commits so far by the lane that holds it. A lane holds many partitions, and they share this count.
     pub batches: u64,
 }
 

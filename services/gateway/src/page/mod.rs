@@ -37,8 +37,8 @@ const ASSETS: &[Asset] = assets! {
     "image/svg+xml": "icon.svg";
     "text/css": "base.css" "controls.css" "goal.css" "views.css";
     "text/javascript":
-        "api.js" "diff.js" "dom.js" "edit.js" "format.js" "goal.js" "goals.js" "items.js" "live.js" "main.js"
-        "plot.js" "system.js" "tenants.js" "timeline.js" "usage.js" "widgets.js";
+        "api.js" "diff.js" "dom.js" "edit.js" "format.js" "goal.js" "goals.js" "items.js" "live.js" "loops.js"
+        "main.js" "plot.js" "system.js" "tenants.js" "timeline.js" "usage.js" "widgets.js";
 };
 
 /// The files hold no tenant's data, so they need no token.

@@ -54,6 +54,9 @@ async function request(path, { query = {}, method, body, accept = "*/*", signal 
   throw new Refusal(response.status, (await problem).detail ?? `The gateway answered ${String(response.status)}.`);
 }
 
+/** @type {(response: Promise<Response>) => Promise<unknown>} */
+const decoded = async (response) => (await response).json();
+
 /**
  * @template T
  * @param {string} path
@@ -61,7 +64,7 @@ async function request(path, { query = {}, method, body, accept = "*/*", signal 
  * @returns {Promise<T>}
  */
 export async function read(path, query) {
-  return /** @type {Promise<T>} */ ((await request(path, { query })).json());
+  return /** @type {T} */ (await decoded(request(path, { query })));
 }
 
 /**
@@ -80,7 +83,7 @@ export async function readText(path, query) {
  * @returns {Promise<T>}
  */
 export async function write(method, path, body) {
-  return /** @type {Promise<T>} */ ((await request(path, { method, body })).json());
+  return /** @type {T} */ (await decoded(request(path, { method, body })));
 }
 
 /**

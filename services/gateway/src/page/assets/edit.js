@@ -53,7 +53,7 @@ function listField(label, noun, values) {
     const entry = list.appendChild(h("div", {}, control, button("Remove", remove, "quiet")));
     return control;
   };
-  const more = button(`Add a ${noun}`, () => add("").focus(), "quiet");
+  const more = button(`Add a ${noun}`, () => add("").focus(), "chip");
   const current = () =>
     [...list.querySelectorAll("textarea")].map(({ value }) => value).filter((value) => value.trim());
   values.forEach(add);

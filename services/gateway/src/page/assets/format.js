@@ -65,15 +65,28 @@ export const REASONS = {
   verifier_failed: "The verifier failed",
   internal_error: "Internal error",
   session_deleted: "Session deleted",
+  max_runs: "Out of runs",
+  max_failures: "Too many failures",
+  stop_file: "The stop file appeared",
+  until: "The awaited text appeared",
 };
 
 /** @type {Record<WaitingOn, [string, string]>} */
-const WAITS = {
+export const WAITS = {
   agent: ["Waiting for the agent", "A turn is running, or a round is on offer for the session's host to claim."],
   verifier: ["Waiting for the verifier", "The last turn is in the verifier's queue, or is being judged."],
   human: ["Waiting for a person's message", "A message is in the session's inbox, and a person always goes first."],
   hold: ["Waiting for an answer", "A question, a permission prompt or a background task is open in the session."],
   timer: ["Waiting to retry", "The last turn failed for a passing reason. The round will be offered again."],
+};
+
+export const TONES = {
+  active: "busy",
+  stopped: "warn",
+  paused: "idle",
+  blocked: "bad",
+  completed: "good",
+  cleared: "idle",
 };
 
 /**
@@ -82,11 +95,10 @@ const WAITS = {
  */
 export function standing(goal) {
   const state = goal.phase === "active" && !goal.armed ? "stopped" : goal.phase;
-  const tone = { active: "busy", stopped: "warn", paused: "idle", blocked: "bad", completed: "good", cleared: "idle" };
   const [headline, detail] = goal.reason
     ? [REASONS[goal.reason.code], goal.reason.message]
     : WAITS[goal.waiting_on ?? "agent"];
-  return { state: capitalised(state), tone: tone[state], headline, detail };
+  return { state: capitalised(state), tone: TONES[state], headline, detail };
 }
 
 /** @param {string} text */

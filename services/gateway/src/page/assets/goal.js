@@ -1,6 +1,6 @@
 // One goal: how it stands, why, and what a person can do about it.
 
-/** @import { Goal } from "api" */
+/** @import { Goal, Loops } from "api" */
 /** @import { Place } from "./widgets.js" */
 
 import { absent, read, readText, segment, write } from "./api.js";
@@ -8,10 +8,11 @@ import { DiffView } from "./diff.js";
 import { draw, h } from "./dom.js";
 import { openEditor, openResume } from "./edit.js";
 import { compact, duration, money, since, standing, titleOf, whole } from "./format.js";
-import { checksCard, findingNote, findingsCard, isFinding, isOpen, itemsCard, notesCard } from "./items.js";
+import { checksCard, findingNote, findingsCard, isFinding, itemsCard, notesCard } from "./items.js";
 import { keepFresh } from "./live.js";
+import { loopsCard } from "./loops.js";
 import { Timeline } from "./timeline.js";
-import { ago, badge, button, card, dialog, download, empty, link } from "./widgets.js";
+import { ago, badge, button, card, dialog, download, empty, link, withCode } from "./widgets.js";
 
 /**
  * What the parts of the view can ask for.
@@ -39,6 +40,10 @@ export function showGoal({ root, params: { session = "", tenant }, identity, sig
     read: (route) => read(`${path}/goal${route}`, { tenant }),
     reveal: (line) => diff.reveal(line),
   };
+  const postToLoop = async (/** @type {string} */ route) => {
+    await write("POST", `${path}/loops/${route}`, {});
+    refresh();
+  };
   const diff = new DiffView((finding) => findingNote(finding, controls));
   const timeline = new Timeline(`${path}/log`, tenant, controls);
   const [top, left, right] = [h("div", { class: "stack" }), h("div", { class: "stack" }), h("div", { class: "stack" })];
@@ -46,14 +51,24 @@ export function showGoal({ root, params: { session = "", tenant }, identity, sig
   const back = !identity.session && h("a", { class: "back", href: link("goals", { tenant }) }, "← Goals");
 
   const refresh = keepFresh(signal, async () => {
-    goal = await /** @type {Promise<Goal>} */ (controls.read("")).catch(absent);
+    const [current, { loops }] = await Promise.all([
+      /** @type {Promise<Goal>} */ (controls.read("")).catch(absent),
+      /** @type {Promise<Loops>} */ (read(`${path}/loops`, { tenant })),
+    ]);
+    goal = current;
     if (signal.aborted) return;
     document.title = `${goal ? titleOf(goal) : session} · goalpost`;
     diff.root.hidden = !goal;
     diff.setFindings(goal?.items.filter(isFinding) ?? []);
     timeline.draw();
     draw(top, goal ? [heading(goal, controls, report), banner(goal, controls)] : h("h1", {}, session));
-    draw(left, goal ? leftCards(goal, controls) : card("Goal", null, empty("This session has no goal.")));
+    const nothing = !goal && !loops.length && card("Goal", null, empty("This session has no goal."));
+    draw(
+      left,
+      goal && leftCards(goal, controls),
+      loopsCard(loops, identity.role === "owner" ? postToLoop : null),
+      nothing,
+    );
     draw(right, goal && [budget(goal), notesCard(goal)]);
   });
   const reloadDiff = diffLoader(signal, diff, () => readText(`${path}/goal/diff`, { tenant }).catch(absent));
@@ -105,9 +120,9 @@ function heading(goal, controls, report) {
   const edit = () =>
     openEditor(goal, (changes) => controls.change("PATCH", "", { ...changes, revision: goal.revision }));
   const actions = [
-    controls.mayChange() && goal.phase === "active" && keyed(button("Pause", () => askToPause(goal, controls))),
-    controls.mayChange() && keyed(button("Edit", edit)),
-    keyed(button("Report", report)),
+    controls.mayChange() && goal.phase === "active" && button("Pause", () => askToPause(goal, controls)),
+    controls.mayChange() && button("Edit", edit),
+    button("Report", report),
   ];
   const facts = h("p", { class: "muted" }, h("code", {}, goal.session), " · set ", ago(goal.created_at));
   return h(
@@ -116,15 +131,6 @@ function heading(goal, controls, report) {
     h("div", {}, h("h1", {}, titleOf(goal)), facts),
     h("div", { class: "actions" }, actions),
   );
-}
-
-/**
- * Keeps a live update from turning a focused button into another.
- * @param {HTMLButtonElement} button
- */
-function keyed(button) {
-  button.dataset.key = button.textContent;
-  return button;
 }
 
 /**
@@ -159,16 +165,14 @@ function banner(goal, { mayChange, change }) {
     "div",
     {},
     h("div", { class: "headline" }, badge(state, tone), h("h2", { "aria-live": "polite" }, headline), waited),
-    h("p", {}, detail),
-    goal.phase !== "completed" && goal.feedback && h("p", { class: "feedback" }, goal.feedback),
+    h("p", {}, withCode(detail)),
+    goal.phase !== "completed" && goal.feedback && h("p", { class: "feedback" }, withCode(goal.feedback)),
   );
-  // With a finding open, the button that helps is beside the finding.
-  const kind = goal.items.some((item) => isFinding(item) && isOpen(item)) ? undefined : "primary";
   return h(
     "section",
     { class: `banner ${tone}`, "aria-label": "State" },
     words,
-    mayChange() && !goal.armed && button("Resume", resume, kind),
+    mayChange() && !goal.armed && button("Resume", resume, "primary"),
   );
 }
 

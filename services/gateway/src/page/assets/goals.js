@@ -1,13 +1,13 @@
 // The list of goals: by phase, by why they stopped, and by search.
 
-/** @import { Goal, GoalCount, GoalCounts, GoalPage, Resumed } from "api" */
+/** @import { GoalCount, GoalCounts, GoalPage, ListedGoal, Resumed } from "api" */
 /** @import { Place } from "./widgets.js" */
 
 import { read, write } from "./api.js";
 import { draw, h } from "./dom.js";
 import { REASONS, capitalised, plural, shorten, standing, titleOf, whole } from "./format.js";
 import { keepFresh } from "./live.js";
-import { ago, badge, button, dialog, empty, link, pager, segments, toast } from "./widgets.js";
+import { ago, badge, button, dialog, empty, link, listRow, pager, segments, toast } from "./widgets.js";
 
 const PAGE_SIZE = 50;
 const PHASES = ["active", "blocked", "paused", "completed"];
@@ -25,7 +25,7 @@ export function showGoals(place) {
   };
   const refresh = keepFresh(signal, async () => {
     const page = /** @type {GoalPage} */ (await read("goals", { ...params, limit: PAGE_SIZE }));
-    const rows = page.goals.map((goal) => row(goal, params.tenant));
+    const rows = page.goals.map((goal) => row(goal, !place.identity.tenant));
     draw(
       list,
       rows.length ? h("ul", { class: "card rows" }, rows) : nothing(params),
@@ -45,7 +45,12 @@ export function showGoals(place) {
     refresh();
   };
   drawFilters();
-  root.append(h("h1", {}, "Goals"), h("div", { class: "toolbar" }, filters, search), stuck, list);
+  root.append(
+    h("h1", {}, params.tenant ? `Goals of ${params.tenant}` : "Goals"),
+    h("div", { class: "toolbar" }, filters, search),
+    stuck,
+    list,
+  );
   document.addEventListener("keydown", shortcuts(search, list), { signal });
 }
 
@@ -124,24 +129,22 @@ function nothing({ q, phase, code }) {
 }
 
 /**
- * @param {Goal} goal
- * @param {string | undefined} tenant
+ * @param {ListedGoal} goal
+ * @param {boolean} namesTenant for the admin, who belongs to none
  */
-function row(goal, tenant) {
+function row(goal, namesTenant) {
   const { state, tone, headline, detail } = standing(goal);
   const items = goal.items.filter(({ status }) => status !== "cancelled");
   const met = items.filter(({ status }) => status === "completed" || status === "accepted").length;
-  const two = (/** @type {string} */ kind, /** @type {Node | string} */ first, /** @type {Node | string} */ second) =>
-    h("span", { class: kind }, h("span", {}, first), h("small", {}, second));
-  const cells = [
+  const tenant = namesTenant ? goal.tenant : null;
+  return listRow(
+    `${goal.tenant} ${goal.session}`,
+    link("goal", { session: goal.session, tenant }),
     badge(state, tone),
-    two("what", titleOf(goal), goal.session),
-    two("why", headline, goal.reason ? shorten(detail, 200) : `${whole(met)} of ${plural(items.length, "item")} met`),
-    two("when", `Round ${whole(goal.rounds)}/${whole(goal.limits.max_rounds)}`, ago(goal.updated_at)),
-  ];
-  return h(
-    "li",
-    { "data-key": goal.session },
-    h("a", { href: link("goal", { session: goal.session, tenant }) }, cells),
+    {
+      what: [titleOf(goal), [tenant, goal.session].filter(Boolean).join(" · ")],
+      why: [headline, goal.reason ? shorten(detail, 200) : `${whole(met)} of ${plural(items.length, "item")} met`],
+      when: [`Round ${whole(goal.rounds)}/${whole(goal.limits.max_rounds)}`, ago(goal.updated_at)],
+    },
   );
 }

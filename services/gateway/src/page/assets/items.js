@@ -6,7 +6,7 @@
 import { segment } from "./api.js";
 import { h } from "./dom.js";
 import { shorten, whole } from "./format.js";
-import { ago, badge, button, card, dialog } from "./widgets.js";
+import { ago, badge, button, card, dialog, withCode } from "./widgets.js";
 
 /** Longer text is folded, so that one item cannot push the rest off the screen. */
 const FOLD_LENGTH = 600;
@@ -17,11 +17,11 @@ const NOTES = 5;
 export const isFinding = ({ owner }) => owner === "system";
 
 /** @param {Item} item */
-export const isOpen = ({ status }) => status === "pending" || status === "in_progress";
+const isOpen = ({ status }) => status === "pending" || status === "in_progress";
 
 /** @param {string} text */
 function prose(text) {
-  if (text.length <= FOLD_LENGTH) return h("div", { class: "prose" }, text);
+  if (text.length <= FOLD_LENGTH) return h("div", { class: "prose" }, withCode(text));
   const summary = h("summary", {}, h("span", {}, shorten(text, FOLD_LENGTH / 2)));
   return h("details", { class: "prose" }, summary, text);
 }
@@ -39,9 +39,9 @@ function statusOf(item) {
 }
 
 /** @param {Item} item */
-function kindOf({ id, owner, path }) {
+function kindOf({ id, owner }) {
   if (id === "objective") return "Objective";
-  return `${{ user: "Criterion", agent: "The agent's own item", system: "Finding" }[owner]} ${id}${path ? ` · ${path}` : ""}`;
+  return `${{ user: "Criterion", agent: "The agent's own item", system: "Finding" }[owner]} ${id}`;
 }
 
 /**
@@ -69,7 +69,7 @@ function itemRow(item, controls) {
  */
 function acceptButton(item, { mayChange, change }) {
   const accept = () => change("POST", `/findings/${segment(item.id)}/accept`, {});
-  return isFinding(item) && isOpen(item) && mayChange() && button("Accept this change", accept, "primary");
+  return isFinding(item) && isOpen(item) && mayChange() && button("Accept this change", accept);
 }
 
 /**
@@ -142,7 +142,7 @@ export function findingsCard(goal, controls) {
 export function findingNote(finding, controls) {
   return [
     statusOf(finding),
-    h("span", {}, h("strong", {}, finding.id), ` ${shorten(finding.text, FOLD_LENGTH)}`),
+    h("span", {}, h("strong", {}, finding.id), " ", withCode(shorten(finding.text, FOLD_LENGTH))),
     acceptButton(finding, controls),
   ];
 }

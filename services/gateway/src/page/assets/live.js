@@ -1,6 +1,6 @@
 // Keeps a view up to date while it is on screen.
 
-import { Refusal, keepToken } from "./api.js";
+import { Refusal } from "./api.js";
 import { part } from "./dom.js";
 
 const PERIOD_MS = 3000;
@@ -59,10 +59,8 @@ export async function visible() {
 
 /** @param {unknown} error null when all is well */
 export function showFailure(error) {
-  if (error instanceof Refusal && error.status === 401) {
-    keepToken(null);
-    location.reload();
-  }
+  // Starting over leads to the sign-in form, which says why the token no longer works.
+  if (error instanceof Refusal && error.status === 401) location.reload();
   const banner = part("offline");
   const text = error === null ? "" : `${describeError(error)} What you see may be out of date; trying again.`;
   banner.hidden = error === null;

@@ -9,6 +9,7 @@ import { capitalised } from "./format.js";
 import { showGoal } from "./goal.js";
 import { showGoals } from "./goals.js";
 import { describeError, showFailure } from "./live.js";
+import { showLoops } from "./loops.js";
 import { showSystem } from "./system.js";
 import { showTenants } from "./tenants.js";
 import { showUsage } from "./usage.js";
@@ -18,10 +19,17 @@ import { button, link } from "./widgets.js";
 const VIEWS = new Map([
   ["goals", showGoals],
   ["goal", showGoal],
+  ["loops", showLoops],
   ["usage", showUsage],
   ["tenants", showTenants],
   ["system", showSystem],
 ]);
+/** @type {Partial<Record<Identity["role"], string[]>>} the roles that may use the page, and their sections */
+const SECTIONS = {
+  viewer: ["goals", "loops"],
+  owner: ["goals", "loops", "usage"],
+  admin: ["goals", "loops", "usage", "tenants", "system"],
+};
 const THEME = "goalpost.theme";
 
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
@@ -43,8 +51,8 @@ async function route() {
     return;
   }
   if (signal.aborted) return;
-  if (identity) show(named, { root: h("div"), params, identity, signal });
-  else showSignIn("");
+  if (identity && SECTIONS[identity.role]) show(named, { root: h("div"), params, identity, signal });
+  else showSignIn(identity ? "This page needs a viewer's, an owner's or the admin's token." : "");
 }
 
 /**
@@ -68,8 +76,7 @@ async function redeem(ticket, address) {
  */
 function show(named, place) {
   const { identity, params } = place;
-  let name = VIEWS.has(named) ? named : "goals";
-  if (identity.role === "admin" && !params.tenant && name.startsWith("goal")) name = "tenants";
+  let name = named === "goal" || SECTIONS[identity.role]?.includes(named) ? named : "goals";
   if (identity.session) [name, params.session] = ["goal", identity.session];
   document.title = `${capitalised(name)} · goalpost`;
   drawBar(name, place);
@@ -86,9 +93,8 @@ function show(named, place) {
  * @param {Place} place
  */
 function drawBar(current, { identity, params: { tenant } }) {
-  const names = identity.role === "admin" ? ["tenants", tenant && "goals", "usage", "system"] : ["goals", "usage"];
-  const tab = (/** @type {string | undefined} */ name) => {
-    if (!name || identity.session) return null;
+  const names = identity.session ? [] : (SECTIONS[identity.role] ?? []);
+  const tab = (/** @type {string} */ name) => {
     const here = name === (current === "goal" ? "goals" : current);
     const href = link(name, { tenant: name === "tenants" ? null : tenant });
     return h("a", { href, "data-key": name, "aria-current": here && "page" }, capitalised(name));
@@ -129,6 +135,7 @@ function showSignIn(failure) {
   const onsubmit = (/** @type {Event} */ event) => {
     event.preventDefault();
     keepToken(token.value.trim());
+    identity = undefined;
     void route();
   };
   draw(part("bar"), brand());

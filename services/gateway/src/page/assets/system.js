@@ -12,7 +12,7 @@ import { card, empty, link, table, tiles } from "./widgets.js";
 
 const SAMPLES = 60;
 
-/** @typedef {{at: number, commits: number, rate: number, waiting: number, running: number}} Sample */
+/** @typedef {{at: number, lanes: number, commits: number, rate: number, waiting: number, running: number}} Sample */
 
 /** @type {Sample[]} */
 const samples = [];
@@ -32,9 +32,14 @@ export function showSystem({ root, signal }) {
 /** @param {Status} status */
 function remember({ partitions, queue }) {
   const [at, last] = [Date.now(), samples.at(-1)];
-  const commits = partitions.reduce((sum, { batches }) => sum + batches, 0);
-  const rate = last ? (1000 * Math.max(0, commits - last.commits)) / Math.max(1, at - last.at) : 0;
-  samples.push({ at, commits, rate, waiting: queue?.waiting ?? 0, running: queue?.running ?? 0 });
+  // The partitions of one lane share its lease and its count of commits.
+  const lanes = new Map(
+    partitions.map((held) => [[held.driver, held.lease_expires_at, held.batches].join(), held.batches]),
+  );
+  const commits = [...lanes.values()].reduce((sum, batches) => sum + batches, 0);
+  const rate =
+    last?.lanes === lanes.size ? (1000 * Math.max(0, commits - last.commits)) / Math.max(1, at - last.at) : 0;
+  samples.push({ at, lanes: lanes.size, commits, rate, waiting: queue?.waiting ?? 0, running: queue?.running ?? 0 });
   if (samples.length > SAMPLES) samples.shift();
 }
 
@@ -47,6 +52,9 @@ function warnings({ partitions, queue }) {
     unheld > 0 &&
       warning(`${plural(unheld, "partition")} without a driver`, "Their sessions wait until one takes them."),
     !queue && warning("No verifier answers", "Finished turns wait until one is running."),
+    ...(queue?.slowed_providers ?? []).map(({ model }) =>
+      warning("A provider is limiting its rate", `${model ?? "The deployment's verifier"} gets fewer calls for now.`),
+    ),
   ];
 }
 
@@ -85,8 +93,7 @@ function plots() {
 
 /** @param {PartitionStatus[]} all */
 function partitions(all) {
-  const cell = (/** @type {PartitionStatus} */ { partition, batches }) =>
-    h("li", { title: plural(batches, "commit") }, partition);
+  const cell = (/** @type {PartitionStatus} */ { partition }) => h("li", {}, partition);
   const groups = [...Map.groupBy(all, ({ driver }) => driver)].map(([driver, held]) =>
     h(
       "div",

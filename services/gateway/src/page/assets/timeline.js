@@ -8,7 +8,7 @@ import { draw, h } from "./dom.js";
 import { REASONS, plural, shorten, whole } from "./format.js";
 import { openCall } from "./items.js";
 import { hasEnded, pause, visible } from "./live.js";
-import { ago, button, card, empty } from "./widgets.js";
+import { ago, button, card, empty, withCode } from "./widgets.js";
 
 const ENTRIES_PER_READ = 1000;
 const MAX_ENTRIES = 20_000;
@@ -21,7 +21,7 @@ const CHANGES_DIFF = ["session.execution.succeeded", "goal.set", "goal.cleared",
  * The fields that the timeline reads. Each type of entry has some of them.
  * @typedef {LogEntry & Partial<{round: number, id: string, error: string, why: string, feedback: string, call: string,
  *   tool: string, exit_code: number, reason: Reason, items: {id: string, met: boolean, reason: string}[],
- *   digest: {files: number}, finding: {path: string}}>} Entry
+ *   digest: {files: number}, finding: {path: string}, loop: string, failure: string, settings: {name?: string}}>} Entry
  * @typedef {{entry: Entry, title: string, tone: string, lines: string[], calls: Entry[], state?: string,
  *   verdict?: Entry["items"]}} Step
  */
@@ -38,6 +38,9 @@ const MILESTONES = new Map([
   ["goal.completed", ["Completed", "good"]],
   ["goal.cleared", ["Cleared", "idle"]],
   ["finding.accepted", ["Finding accepted", "idle"]],
+  ["loop.set", ["Loop set", "idle"]],
+  ["loop.stopped", ["Loop stopped", "idle"]],
+  ["loop.resumed", ["Loop resumed", "idle"]],
   ["session.host.restarted", ["Host restarted", "warn"]],
 ]);
 
@@ -55,6 +58,7 @@ const TURN_NEWS = new Map([
   ["verification.asked", (turn) => settle(turn, "busy", "With the verifier")],
   ["verification.dropped", (turn) => settle(turn, "idle", "Overtaken before its verdict")],
   ["turn.judged", judge],
+  ["loop.ran", (turn, { failure }) => failure && settle(turn, "bad", `Failed: ${failure}`)],
 ]);
 
 /**
@@ -75,6 +79,17 @@ function judge(turn, { items, feedback }) {
   return settle(turn, met === items.length ? "good" : "warn", `${whole(met)} of ${plural(items.length, "item")} met`);
 }
 
+/** @param {Entry} milestone */
+function subjectOf({ loop, settings, id, reason }) {
+  return [loop ?? settings?.name ?? id, reason && REASONS[reason.code]].filter(Boolean).join(": ");
+}
+
+/** @param {Entry} start */
+function turnTitle({ round, loop }) {
+  if (round) return `Round ${whole(round)}`;
+  return loop ? `Loop ${loop}` : "A person's turn";
+}
+
 /** @param {Entry[]} entries */
 function stepsOf(entries) {
   /** @type {Step[]} */
@@ -89,10 +104,10 @@ function stepsOf(entries) {
   };
   for (const entry of entries) {
     const milestone = MILESTONES.get(entry.type);
-    if (milestone) add(entry, ...milestone).state = entry.reason ? REASONS[entry.reason.code] : entry.id;
+    if (milestone) add(entry, ...milestone).state = subjectOf(entry);
     if (entry.type === "session.execution.started") {
       if (turn?.tone === "busy") settle(turn, "idle", "No end was reported");
-      turn = add(entry, entry.round ? `Round ${whole(entry.round)}` : "A person's turn", "busy");
+      turn = add(entry, turnTitle(entry), "busy");
       turn.state = "Running";
     }
     TURN_NEWS.get(entry.type)?.((turn ??= add(entry, "Turn", "idle")), entry);
@@ -115,7 +130,9 @@ export class Timeline {
    * @param {Controls} controls
    */
   constructor(path, tenant, controls) {
-    [this.#path, this.#tenant, this.#controls] = [path, tenant, controls];
+    this.#path = path;
+    this.#tenant = tenant;
+    this.#controls = controls;
   }
 
   /**
@@ -209,7 +226,7 @@ function stepRow({ entry, title, tone, state, lines, calls, verdict }, controls)
     "li",
     { class: tone, "data-key": entry.seq },
     h("div", { class: "spread" }, h("h3", {}, title), h("small", {}, ago(entry.at))),
-    [state, ...lines.slice(-5)].map((line) => line && h("p", {}, shorten(line, 200))),
+    [state, ...lines.slice(-5)].map((line) => line && h("p", {}, withCode(shorten(line, 200)))),
     fold("The verifier's reasons", reasons),
     fold(
       plural(calls.length, "tool call") + (calls.length > latest.length ? `, the last ${whole(latest.length)}` : ""),

@@ -78,13 +78,15 @@ function plots(usage, days) {
 
 /** @param {UsageRow[]} usage */
 function byModel(usage) {
-  const groups = [...Map.groupBy(usage, ({ source, model }) => `${source} ${model ?? ""}`).values()];
+  // Rounds belong to no model, and have rows of their own.
+  const spending = usage.filter(({ input, output, cost_usd }) => input + output + cost_usd > 0);
+  const groups = [...Map.groupBy(spending, ({ source, model }) => `${source} ${model ?? ""}`).values()];
   const rows = groups.map((rows) => [
     rows[0]?.model ?? "Not reported",
     SOURCES[rows[0]?.source ?? "agent"],
-    .../** @type {const} */ (["rounds", "input", "output"]).map((figure) => whole(sum(rows, (row) => row[figure]))),
+    .../** @type {const} */ (["input", "output"]).map((figure) => whole(sum(rows, (row) => row[figure]))),
     money(sum(rows, ({ cost_usd }) => cost_usd)),
   ]);
-  const head = ["Model", "Source", "#Rounds", "#Tokens in", "#Tokens out", "#Cost"];
+  const head = ["Model", "Source", "#Tokens in", "#Tokens out", "#Cost"];
   return rows.length ? table(head, rows) : empty("Nothing was spent in these days.");
 }

@@ -18,6 +18,7 @@ import { describeError } from "./live.js";
  * @property {AbortSignal} signal aborts when the reader leaves
  */
 
+const JUST_NOW_MS = 10_000;
 const TOAST_MS = 6000;
 let toastTimer = 0;
 
@@ -53,7 +54,8 @@ export function button(label, act, kind) {
     }
     pressed.ariaBusy = null;
   };
-  return h("button", { type: "button", class: kind, onclick }, label);
+  // The key keeps a live update from turning a focused button into another.
+  return h("button", { type: "button", class: kind, "data-key": label, onclick }, label);
 }
 
 /**
@@ -64,7 +66,17 @@ export const badge = (label, tone) => h("span", { class: `badge ${tone}` }, labe
 
 /** @param {string} instant */
 export function ago(instant) {
-  return h("time", { datetime: instant, title: new Date(instant).toLocaleString() }, `${since(instant)} ago`);
+  const words = Date.now() - Date.parse(instant) < JUST_NOW_MS ? "just now" : `${since(instant)} ago`;
+  return h("time", { datetime: instant, title: new Date(instant).toLocaleString() }, words);
+}
+
+/**
+ * Sets a message's `quotation` as code. With more backticks than two, the quotation may hold some, so all stay.
+ * @param {string} message
+ */
+export function withCode(message) {
+  const parts = message.split("`");
+  return parts.length === 3 ? h("span", {}, parts[0], h("code", { class: "quoted" }, parts[1]), parts[2]) : message;
 }
 
 /**
@@ -96,6 +108,20 @@ export function table(head, rows) {
   const lines = rows.map((row) => h("tr", {}, ...row.map((cell, column) => h("td", kind(column), cell))));
   const grid = h("table", {}, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, lines));
   return h("div", { class: "scroll", tabindex: 0 }, grid);
+}
+
+/**
+ * A row of a list of goals or loops. Each cell has a main line and a smaller one.
+ * @param {string} key
+ * @param {string} href
+ * @param {HTMLElement} state
+ * @param {Record<"what" | "why" | "when", [Child, Child]>} cells
+ */
+export function listRow(key, href, state, cells) {
+  const columns = Object.entries(cells).map(([kind, [main, minor]]) =>
+    h("span", { class: kind }, h("span", {}, main), h("small", {}, minor)),
+  );
+  return h("li", { "data-key": key }, h("a", { href }, state, columns));
 }
 
 /**
