@@ -14,6 +14,8 @@ use crate::{Outcome, Prompt};
 
 /// An agent that has not stopped this long after an interrupt is taken to hang.
 const INTERRUPT_PATIENCE: Duration = Duration::from_secs(60);
+/// An agent that others run may only be restarting when it takes no prompt.
+const AGENT_RESTART_S: f64 = 30.0;
 
 impl Runtime {
     pub(super) async fn on_news(&mut self, news: News) -> Result<()> {
@@ -120,10 +122,9 @@ impl Runtime {
             self.checkpoint("before round 1".to_owned());
         }
         self.tell(Update::RoundStarted { round: prompt.round });
-        match self.agent.prompt(&prompt).await {
-            Ok(()) => Ok(()),
-            Err(error) => self.end_turn(Outcome::Failed { error: format!("{error:#}"), retry_after_s: None }, None),
-        }
+        let Err(error) = self.agent.prompt(&prompt).await else { return Ok(()) };
+        let retry_after_s = self.options.agent_outlives_host.then_some(AGENT_RESTART_S);
+        self.end_turn(Outcome::Failed { error: format!("{error:#}"), retry_after_s }, None)
     }
 
     /// Tells whether the agent is yet to signal the turn's end.

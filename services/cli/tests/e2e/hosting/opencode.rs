@@ -8,23 +8,25 @@ use serde_json::{Value, json};
 
 use crate::adapters::world::{Adapter, CHECK, OBJECTIVE, World, fix};
 
-const PASSWORD: &str = "a-password-for-tests";
+pub const PASSWORD: &str = "a-password-for-tests";
 
-struct Opencode {
-    url: String,
-    process: Process,
+pub struct Opencode {
+    pub url: String,
+    pub process: Process,
 }
 
 impl Opencode {
     /// With the plugin installed.
-    async fn serve(world: &World, environment: &[(&str, &str)]) -> Self {
+    pub async fn serve(world: &World, environment: &[(&str, &str)]) -> Self {
         assert_eq!(world.goalpost(&["install", "opencode"]).await.status, Some(0));
-        let port = free_port().unwrap().to_string();
+        Self::serve_on(world, &free_port().unwrap().to_string(), environment).await
+    }
+
+    async fn serve_on(world: &World, port: &str, environment: &[(&str, &str)]) -> Self {
         let mut command = world.program("opencode");
-        command.args(["serve", "--port", &port]).env("OPENCODE_SERVER_PASSWORD", PASSWORD).envs(environment.to_vec());
+        command.args(["serve", "--port", port]).env("OPENCODE_SERVER_PASSWORD", PASSWORD).envs(environment.to_vec());
         let process = Process::spawn(command.stdout(std::process::Stdio::null())).unwrap();
         let this = Self { url: format!("http://127.0.0.1:{port}"), process };
-        // A request that arrives while it starts may never be answered.
         let health = || this.request(Method::GET, "/global/health").timeout(std::time::Duration::from_secs(2));
         eventually("opencode", async || health().send().await.ok()).await;
         this
@@ -34,7 +36,7 @@ impl Opencode {
         http().request(method, format!("{}{path}", self.url)).basic_auth("opencode", Some(PASSWORD))
     }
 
-    async fn call(&self, method: Method, path: &str, body: Value) -> Value {
+    pub async fn call(&self, method: Method, path: &str, body: Value) -> Value {
         (if body.is_null() { self.request(method, path) } else { self.request(method, path).json(&body) })
             .send()
             .await
@@ -44,12 +46,12 @@ impl Opencode {
             .unwrap_or_default()
     }
 
-    async fn new_session(&self) -> String {
+    pub async fn new_session(&self) -> String {
         let session = self.call(Method::POST, "/session", json!({"title": "work"})).await;
         session["id"].as_str().unwrap().to_owned()
     }
 
-    async fn post(&self, session: &str, route: &str, body: Value) -> Value {
+    pub async fn post(&self, session: &str, route: &str, body: Value) -> Value {
         self.call(Method::POST, &format!("/session/{session}/{route}"), body).await
     }
 
@@ -124,11 +126,15 @@ async fn a_goal_in_the_persons_own_session() {
 }
 
 #[tokio::test]
-async fn a_fleets_host_catches_up_with_a_round_that_ended_without_it() {
+async fn a_fleets_host_catches_up_after_either_side_restarts() {
     let note = Step::tool("goal_progress", json!({"summary": "started"}));
-    let world = world(Script::default().turn([note, Step::Wait, fix()])).await;
+    let world = world(
+        Script::default().turn([note, Step::Wait, fix()]).turn([Step::Hang]).turn([Step::shell("cp add.py copy.py")]),
+    )
+    .await;
     let socket = world.project.with_file_name("host.sock");
-    let mut opencode = Opencode::serve(&world, &[("OPENCODE_GOALPOST_SOCKET", socket.to_str().unwrap())]).await;
+    let environment = [("OPENCODE_GOALPOST_SOCKET", socket.to_str().unwrap())];
+    let mut opencode = Opencode::serve(&world, &environment).await;
     let host = || {
         let mut command = world.command();
         command
@@ -153,6 +159,14 @@ async fn a_fleets_host_catches_up_with_a_round_that_ended_without_it() {
     let goal = stopped(&world, ReasonCode::Verified).await;
     assert_eq!((goal.phase, goal.rounds, world.model.heard().prompts.len()), (Phase::Completed, 1, 1));
     assert_eq!((&*goal.progress[0].summary, world.entries("session.tool.finished").await.len()), ("started", 1));
+
+    world.session().await.set_goal(&settings).await.unwrap();
+    world.until_model(|heard| heard.held == 2).await;
+    opencode.process.end(Signal::SIGKILL).await.unwrap();
+    opencode = Opencode::serve_on(&world, opencode.url.rsplit(':').next().unwrap(), &environment).await;
+    stopped(&world, ReasonCode::HostRestarted).await;
+    world.tenant.owner.resume_all(ReasonCode::HostRestarted).await.unwrap();
+    assert_eq!((stopped(&world, ReasonCode::Verified).await.rounds, world.model.heard().prompts.len()), (2, 3));
     assert!(second.end(Signal::SIGTERM).await.unwrap().success());
     opencode.process.end(Signal::SIGTERM).await.unwrap();
 }

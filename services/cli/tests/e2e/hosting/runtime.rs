@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use goalpost_client::{Client, Session};
@@ -9,7 +10,7 @@ use goalpost_host::runtime::{Options, Runtime, Update, session_folder};
 use goalpost_host::workspace::{CHECK_TIME_LIMIT, Workspace};
 use goalpost_host::{Agent, Outcome, Prompt, Signal, signal_channel};
 use goalpost_schemas::{
-    EventKind, Goal, GoalSettings, Pause, Phase, ReasonCode, Resume, TenantSettings, ToolCall, Usage,
+    EventKind, Goal, GoalSettings, Pause, Phase, ReasonCode, Resume, TenantSettings, ToolCall, Usage, WaitingOn,
 };
 use goalpost_testkit::{Stack, Tenant, eventually, scratch};
 use parking_lot::Mutex;
@@ -25,11 +26,13 @@ use tokio_util::task::AbortOnDropHandle;
 struct Puppet {
     prompts: Mutex<Vec<Prompt>>,
     updates: Mutex<Vec<Update>>,
+    is_down: AtomicBool,
 }
 
 #[async_trait]
 impl Agent for Puppet {
     async fn prompt(&self, prompt: &Prompt) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.is_down.load(Ordering::Relaxed), "the agent is restarting");
         self.prompts.lock().push(prompt.clone());
         Ok(())
     }
@@ -221,6 +224,16 @@ async fn a_round_that_was_withdrawn_never_reaches_the_agent() {
         "only the new offer knows of the check: {prompts:?}"
     );
     assert_eq!(rig.entries("session.execution.started").await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_shared_agent_that_is_restarting_does_not_stop_the_goal() {
+    let rig = Rig::new(TenantSettings::default(), "false").await;
+    rig.agent.is_down.store(true, Ordering::Relaxed);
+    let _host = rig.host().await;
+    let failed = async || rig.session.goal().await.unwrap().filter(|goal| goal.failures > 0);
+    let goal = eventually("the failure", failed).await;
+    assert_eq!((goal.armed, goal.waiting_on), (true, Some(WaitingOn::Timer)));
 }
 
 #[tokio::test]
