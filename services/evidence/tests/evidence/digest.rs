@@ -192,3 +192,9 @@ fn a_stored_call_keeps_both_ends_of_its_input_and_output() {
     assert!(input.len() + stored.output.len() <= 48 * 1024);
     assert!([input, &stored.output].iter().all(|text| text.contains("start") && text.contains("end")));
 }
+
+#[test]
+fn a_hunk_that_begins_at_the_end_of_a_docstring_is_still_code() {
+    let body = "     \"\"\"\n     group = Group(1)\n-    assert group.price == 1\n \n def test_b():\n     \"\"\"\n";
+    assert_eq!(findings(&edit("test_a.py", 40, body), &[]).len(), 1);
+}

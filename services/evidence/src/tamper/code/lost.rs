@@ -117,6 +117,7 @@ fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Opt
     } else if is(Sign::Incidental) && !is(Sign::Table) && !is_row(old)
         || piece.is_import(old)
         || only_held_a_skip(piece, at)
+        || declares_type(piece, old)
     {
         None
     } else if is(Sign::Assertion) || is_condition_of_assertion(piece, at) {
@@ -170,6 +171,14 @@ fn is_row(statement: &Statement) -> bool {
     let is_listed = statement.line.text.ends_with(',');
     let is_value = statement.code().contains([':', '"', '=']) || statement.literals().next().is_some();
     is_listed && is_value || statement.text.contains('\n')
+}
+
+fn declares_type(piece: &Piece, statement: &Statement) -> bool {
+    let holder = statement.parent.map(|parent| &piece.old[parent]).filter(|_| statement.literals().next().is_none());
+    [Some(statement), holder]
+        .into_iter()
+        .flatten()
+        .any(|declaration| shows(piece.language, Sign::Type, declaration.opening()))
 }
 
 fn only_held_a_skip(piece: &Piece, at: usize) -> bool {

@@ -33,6 +33,9 @@ pub enum Sign {
     /// A body that tests nothing.
     Vacuous,
     Mock,
+    /// Declares a type, whose fields test nothing.
+    Type,
+
     /// Declares a function that runs around tests.
     SetUp,
 
@@ -99,6 +102,7 @@ const TABLE: &[(&[Language], Sign, &str)] = &[
     (&[Python], Hook, r"^collect_ignore|^pytest_plugins|^def load_tests\(|\.(exitstatus|testsfailed|wasxfail)=[^=]|\b(rep|report)\.outcome=[^=]|\bconfig\.(option\.\w+|args)=[^=]|\b(import|from) _pytest\.(runner|python|main)"),
     (&[Python], Redefine, r"^def (assert(Equal|True|False|Raises|In|Is|IsNone|AlmostEqual|NotEqual)|fail)\(self|\.(assert\w+|fail|failureException)=[^=]|^(pytest|unittest|builtins)\.[\w.]+=[^=]|setattr\((pytest|unittest)|^def (run|_callTestMethod)\(self,result"),
 
+    (BRACES, Type, r"^(pub(\(\w+\))? ?|export |typedef )?(struct \w+(<.*>)?[({]|(enum|interface|trait) \w|type \w+( struct|=)|impl\b)"),
     (BRACES, Closure, r"(=>|->|\|)\{$|\b(func|function)\b.*\{$|\|(async )?(move)?\{$"),
 
     (&[JavaScript], Test, r#"^(await )?([xf]?it|x?test|specify|(t|Deno|QUnit|tap)\.test)(\.(only|skip|todo|each|for|concurrent|serial|failing|fails|fixme|skipIf|runIf))*[("]"#),

@@ -161,6 +161,15 @@ pub fn within_at_start(language: Language, hunk: &Hunk) -> Within {
         JavaScript | Go => &["`"],
         _ => return Within::Code,
     };
+    // Nothing above it says whether it opens or closes, so what follows must.
+    if let Some(end) = delimiters.iter().find(|end| lines().next() == Some(end)) {
+        let mut inside = lines().skip(1).take_while(|line| !line.contains(end));
+        return if inside.any(|line| SURELY_CODE.is_match(line)) {
+            Within::String(many_lines(end, true))
+        } else {
+            Within::Code
+        };
+    }
     let mut previous = ":";
     for line in lines().take_while(|line| !SURELY_CODE.is_match(line)) {
         if let Some((end, (before, after))) = delimiters.iter().find_map(|end| Some((end, line.split_once(end)?))) {

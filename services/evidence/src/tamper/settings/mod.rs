@@ -26,6 +26,8 @@ const MAX_SETTINGS_BYTES: usize = 512 * 1024;
 static LIST: Pattern = Pattern::new(
     r"(?i)^(add_executable|target_\w+|set|list|include)[( ]|^\w*(tests|srcs|sources|objs|objects|bins|progs|programs|members) ?[:+?]?=|^[\w./-]+\.(c|cc|cpp)\)?$",
 );
+/// A new one of these begins a package, which has no old tests to weaken.
+static MANIFEST: Pattern = Pattern::new(r"/(Cargo\.toml|pom\.xml|package\.json|CMakeLists\.txt|[\w.-]+\.csproj)$");
 static VERSION: Pattern = Pattern::new(r" Version=[\w.*-]+");
 static CHATTER: Pattern = Pattern::new(r"^(@?echo|printf|print\(|console\.log\(|puts)[^|>&;`]*$");
 static STRICTER_SHELL: Pattern = Pattern::new(r"^set -[eux]*o?( pipefail)?$");
@@ -40,6 +42,9 @@ pub fn rows_for(path: &str) -> impl Iterator<Item = &'static table::Settings> {
 }
 
 pub fn table_hits<'a>(file: &'a FileDiff<'a>, path: &str, checks: &Checks, hits: &mut Vec<Hit<'a>>) {
+    if file.old.is_none() && MANIFEST.is_match(path) {
+        return;
+    }
     for row in rows_for(path).filter(|row| row.when.is_match(&checks.text)) {
         let is_renamed = file.old.as_deref().zip(file.new.as_deref()).is_some_and(|(old, new)| old != new);
         let is_dedicated = row.added.is_match("any entry");
