@@ -14,11 +14,12 @@ Usage: ./x TASK [ARGUMENT]...
 
   demo               watch a real agent fix a small broken repository
   run OBJECTIVE ...  \`goalpost run\` in the current folder, which may be any repository
-  goalpost ...       any other \`goalpost\` command
+  goalpost ...       any other \`goalpost\` command; PROFILE=release builds an optimised binary for either
   test [FILTER]      the linters and every test, or only the tests whose name holds FILTER
   lint               the linters alone
   tools [NAME]...    fetch Postgres, NATS and opencode, or any of: $(tool_names)
   bench [ARGS]       run goalpost and tuned Restate in turn, and print the ratios
+  idle               measure the start, the memory and the CPU of an idle local stack
   release            build an archive of the binary, in target/dist
   image              build the container image with buildah, and run its binary
   compose [ARGS]     bring up deploy/compose.yaml, or pass ARGS to docker compose
@@ -48,8 +49,9 @@ goalpost() {
     local binary
     need postgres nats
     have opencode || need opencode
-    binary=$(build release)
-    exec "$binary" "$@"
+    binary=$(build "${PROFILE:-dev}")
+    # Your own programs go before the fetched ones.
+    PATH=${PATH#"$tools/bin:"}:$tools/bin exec "$binary" "$@"
 }
 
 task=${1:-help}
@@ -59,7 +61,7 @@ run) goalpost run "$@" ;;
 goalpost) goalpost "$@" ;;
 tools) if (($#)); then need "$@"; else need postgres nats opencode; fi ;;
 check) check "$@" ;;
-bench | demo | test | lint | release | image | compose)
+bench | demo | test | lint | release | idle | image | compose)
     cd "$root"
     # shellcheck source=/dev/null
     . "scripts/$task.sh"

@@ -68,6 +68,7 @@ services:
     command: [serve, verifier]
     environment:
       <<: *environment
+      GOALPOST_VERIFIER_DRAIN: 45s
       GOALPOST_VERIFIER_URL: ${GOALPOST_VERIFIER_URL:-}
       GOALPOST_VERIFIER_MODEL: ${GOALPOST_VERIFIER_MODEL:-}
       GOALPOST_VERIFIER_API_KEY: ${GOALPOST_VERIFIER_API_KEY:-}

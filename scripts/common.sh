@@ -5,12 +5,12 @@ tools=${root:?}/.tools
 export PATH=$tools/bin:$PATH
 
 # An installed goalpost looks for servers here too. Root's is outside its home, which Postgres's user cannot enter.
+# shellcheck disable=SC2034 # for the other scripts
 if [[ $EUID == 0 ]]; then
     cache=/var/cache/goalpost
 else
     cache=${XDG_CACHE_HOME:-$HOME/.cache}/goalpost
 fi
-readonly tools cache
 
 say() { printf '%s\n' "$*" >&2; }
 step() { say "==> $*"; }
@@ -65,7 +65,7 @@ wait_for() {
 }
 
 free_port() {
-    node -e 'const s = require("net").createServer().listen(0, "127.0.0.1", () => { console.log(`${s.address().port}`); s.close(); })'
+    node -e 'const s = require("net").createServer().listen(0, "127.0.0.1", () => { console.log(String(s.address().port)); s.close(); })'
 }
 
 # Each starts with a letter, since NATS would read a leading digit as the start of a number.

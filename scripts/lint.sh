@@ -7,7 +7,7 @@ step rustfmt
 cargo fmt --all --check
 cargo fmt --manifest-path loadtest/peer/Cargo.toml --check
 step shellcheck
-shellcheck --external-sources x .ci/run scripts/*.sh scripts/checks/*.sh
+shellcheck --external-sources x .ci/run deploy/rootfs.sh scripts/*.sh scripts/checks/*.sh
 step "ruff and mypy"
 ruff format --no-cache --line-length 100 --check examples
 ruff check --no-cache --line-length 100 --select ANN,B,E,F,I,SIM,UP examples

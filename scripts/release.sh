@@ -6,7 +6,8 @@ name=goalpost-$("$binary" --version | cut -d ' ' -f 2)-$(rustc --print host-tupl
 
 make_scratch
 mkdir -p "${scratch:?}/$name/completions" target/dist
-cp -R "$binary" LICENSE README.md CHANGELOG.md docs "$scratch/$name"
+cp "$binary" "$scratch/$name"
+git ls-files LICENSE README.md CHANGELOG.md docs deploy helm | tar -cf - -T - | tar -xf - -C "$scratch/$name"
 "$binary" completions bash >"$scratch/$name/completions/goalpost.bash"
 "$binary" completions zsh >"$scratch/$name/completions/_goalpost"
 "$binary" completions fish >"$scratch/$name/completions/goalpost.fish"

@@ -29,4 +29,4 @@ awk -v status="$status" '/^test result:/ { passed += $4; failed += $6; ignored +
     /^# fail / { failed += $3 }
     END { printf "test result: %s. %d passed; %d failed; %d ignored\n", status ? "FAILED" : "ok", passed, failed, ignored }' \
     "$scratch/tests.log"
-exit "$status"
+((status == 0))

@@ -23,7 +23,9 @@ OTEL_EXPORTER_OTLP_ENDPOINT=$receiver OTEL_EXPORTER_OTLP_HEADERS=x-mlflow-experi
 step "the trace of the round that was verified"
 get "$receiver/api/3.0/mlflow/traces/search" --json '{"locations": [{"type": "MLFLOW_EXPERIMENT",
     "mlflow_experiment": {"experiment_id": "0"}}], "max_results": 500}' | jq -r '.traces[].trace_id' |
-    while read -r id; do get "$receiver/api/3.0/mlflow/traces/get?trace_id=$id&allow_partial=true"; done >"$scratch/traces"
+    while read -r id; do get "$receiver/api/3.0/mlflow/traces/get?trace_id=$id&allow_partial=true"; done >"$scratch/all"
+# The agent reads the same variables, and sends traces of its own.
+jq -c 'select(any(.trace.spans[].name; test("^send events$| /v1/|goalpost")))' "$scratch/all" >"$scratch/traces"
 jq --slurp '[.[].trace.spans | select(any(.name == "chat scripted"))][0]' "$scratch/traces" >"$scratch/round"
 jq -r 'def below($parent; $indent): . as $all | sort_by(.start_time_unix_nano)[] | select(.parent_span_id == $parent)
     | $indent + .name, (.span_id as $id | $all | below($id; $indent + "  ")); below(null; "")' "$scratch/round" | tee "$scratch/tree"
@@ -43,6 +45,6 @@ promtool test rules deploy/prometheus/alerts.test.yml
 jq '{groups: [{name: "dashboard", rules: [.panels[].targets[]?.expr | sub("\\$__rate_interval"; "5m")]
     | to_entries | map({record: "query\(.key)", expr: .value})}]}' deploy/grafana/dashboard.json >"$scratch/queries.json"
 promtool check rules "$scratch/queries.json"
-for metric in $(grep -oh 'goalpost_[a-z_]*[a-z]\b' deploy/prometheus/alerts.yml deploy/grafana/dashboard.json | sort -u); do
+grep -oh 'goalpost_[a-z_]*[a-z]\b' deploy/prometheus/alerts.yml deploy/grafana/dashboard.json | while read -r metric; do
     grep -Eq "^(# TYPE ${metric%_total} |${metric}[ {])" "$scratch/metrics" || die "no process publishes $metric"
 done

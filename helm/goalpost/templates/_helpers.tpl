@@ -76,6 +76,7 @@ env:
 {{- define "goalpost.env.verifier" -}}
 {{ include "goalpost.secret" (list . "GOALPOST_VERIFIER_API_KEY" .Values.secrets.verifierApiKeyKey) }}
       optional: true
+- { name: GOALPOST_VERIFIER_DRAIN, value: "{{ max 1 (sub .Values.terminationGracePeriodSeconds 15) }}s" }
 {{- with .Values.verifier.url }}
 - { name: GOALPOST_VERIFIER_URL, value: {{ quote . }} }
 - { name: GOALPOST_VERIFIER_MODEL, value: {{ required "verifier.url needs verifier.model" $.Values.verifier.model | quote }} }

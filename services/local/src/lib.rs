@@ -12,5 +12,5 @@ pub use data_dir::{DataDir, Hold, Running, Use};
 pub use nats::Nats;
 pub use postgres::Postgres;
 pub use process::{Process, Signal};
-pub use programs::{NATS_SERVER_VARIABLE, POSTGRES_BIN_VARIABLE, find_nats, find_postgres, find_program};
+pub use programs::{NATS_SERVER_VARIABLE, POSTGRES_BIN_VARIABLE, find_nats, find_postgres, find_program, find_servers};
 pub use server::{Kind, Server, free_port};

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 /// The folder that holds `postgres` and `initdb`.
 pub const POSTGRES_BIN_VARIABLE: &str = "GOALPOST_POSTGRES_BIN";
@@ -78,6 +78,14 @@ pub fn find_postgres(version: Option<u32>) -> Result<PathBuf> {
     let on_path = find_program("initdb").and_then(|initdb| Some(initdb.canonicalize().ok()?.parent()?.to_owned()));
     let mut candidates = same_version.chain(on_path).chain(installed.iter().map(|(_, folder)| folder.clone()));
     candidates.find(|folder| has_server(folder)).with_context(|| format!("Postgres is missing: {GET_POSTGRES}"))
+}
+
+/// Names all that is missing at once.
+pub fn find_servers() -> Result<()> {
+    match (find_postgres(None), find_nats()) {
+        (Err(postgres), Err(nats)) => bail!("{postgres}. And {nats}"),
+        (postgres, nats) => postgres.and(nats).map(drop),
+    }
 }
 
 /// Newest first.

@@ -44,6 +44,7 @@ pub async fn run(Args { data_dir, listen, operations, until_unused, mut services
     }
     services.gateway.check().map_err(exit::usage)?;
     let verifier = services.verifier.provider.provider().map_err(exit::usage)?.map(|provider| provider.describe());
+    goalpost_local::find_servers()?;
     let stop = crate::signals::stop_signal()?;
     let data_dir = data_dir.resolve()?;
     let own = data_dir.own(if until_unused { BACKGROUND_LOCK_PATIENCE } else { LOCK_PATIENCE });

@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use goalpost_local::DataDir;
 use goalpost_testkit::{Outcome, Signal, Stack, eventually, goalpost, outcome, scratch};
+use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
@@ -46,6 +47,18 @@ async fn data_outlives_a_stop_and_a_kill_and_the_servers_do_not() {
 }
 
 #[tokio::test]
+async fn a_server_that_crashes_is_started_again() {
+    let stack = Stack::start(&[]).await;
+    let pid_file =
+        std::fs::read_to_string(stack.data_dir().path().join("postgres/cluster/data/postmaster.pid")).unwrap();
+    let postgres = Pid::from_raw(pid_file.lines().next().unwrap().parse().unwrap());
+    nix::sys::signal::kill(postgres, Signal::SIGKILL).unwrap();
+    eventually("the crash to be seen", async || stack.log().contains("Postgres ended").then_some(())).await;
+    let set = async || outcome(goalpost(stack.home()).args(["goal", "set", "--session", "s", "go on"])).await.status;
+    eventually("a commit", async || set().await.filter(|status| *status == 0)).await;
+}
+
+#[tokio::test]
 async fn it_says_how_to_set_a_verifier_and_shows_no_secret() {
     let stack = Stack::shared().await;
     let log = eventually("the greeting", async || Some(stack.log()).filter(|log| log.contains("  verifier"))).await;
@@ -75,8 +88,9 @@ async fn what_stands_in_its_way_is_named_in_one_line() {
     let taken = taken.local_addr().unwrap().to_string();
     expect_one_line(&outcome(&mut up(home.path(), &taken)).await, 4, &[&taken, "in use", "--listen"]);
     expect_one_line(&outcome(&mut up(home.path(), "0.0.0.0:0")).await, 2, &["loopback only"]);
-    let without_nats = outcome(up(home.path(), "127.0.0.1:0").env("GOALPOST_NATS_SERVER", "/no/such/program")).await;
-    expect_one_line(&without_nats, 4, &["GOALPOST_NATS_SERVER", "/no/such/program"]);
+    let nowhere = [("GOALPOST_POSTGRES_BIN", "/no/such/folder"), ("GOALPOST_NATS_SERVER", "/no/such/program")];
+    let without_servers = outcome(up(home.path(), "127.0.0.1:0").envs(nowhere)).await;
+    expect_one_line(&without_servers, 4, &["GOALPOST_POSTGRES_BIN is /no/such/folder", "GOALPOST_NATS_SERVER"]);
 }
 
 /// A command that goes on using the stack, once it has printed its first line.
