@@ -1,5 +1,5 @@
 //! The host runtime, `run`, and opencode's plugin. opencode is the real program; its model is scripted.
 
-mod opencode;
+pub mod opencode;
 mod run;
 mod runtime;
