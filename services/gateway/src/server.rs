@@ -21,6 +21,7 @@ use crate::Config;
 const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a client may leave an answer unread, or be gone without a word.
 const PEER_TIMEOUT: Duration = Duration::from_secs(60);
+const BACKLOG: i32 = 4096;
 const MAX_BUFFER_BYTES: usize = 64 * 1024;
 /// Longer than a write waits for its driver.
 const FINISH_TIMEOUT: Duration = goalpost_bus::PATIENCE.saturating_add(Duration::from_secs(5));
@@ -28,6 +29,8 @@ const FINISH_TIMEOUT: Duration = goalpost_bus::PATIENCE.saturating_add(Duration:
 pub async fn serve(mut listener: TcpListener, router: Router, config: &Config, stop: &CancellationToken) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
+    // Listening again only lengthens the queue. A short one makes a crowd of returning hosts wait seconds.
+    SockRef::from(&listener).listen(BACKLOG).ok();
     let places = Arc::new(Semaphore::new(config.max_connections as usize));
     let open = GracefulShutdown::new();
     let accept = async {

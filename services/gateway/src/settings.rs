@@ -1,7 +1,14 @@
-//! Checks a tenant's settings before they are stored, so that a mistake shows now and not in some later goal.
+//! Changes a tenant's settings. They are checked before they are stored, so that a mistake shows now and not in some later goal.
 
-use goalpost_schemas::{Ceilings, TenantSettings, VerifierSettings, WebhookSettings, secret};
+use std::borrow::Cow;
 
+use goalpost_schemas::{Ceilings, Problem, TenantSettings, VerifierSettings, WebhookSettings, secret};
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use crate::api::{parse_strictly, to_json};
 use crate::{Config, webhooks};
 
 const MAX_COUNT: u64 = 1_000_000_000;
@@ -10,12 +17,58 @@ const MAX_CEILING: u64 = (1 << 53) - 1;
 const MAX_DAYS: u64 = 36_500;
 const MIN_BODY_BYTES: u64 = 1024;
 /// Less than this holds the verifier's instructions and little else.
-const MIN_WINDOW: u64 = 2000;
+const MIN_WINDOW: u64 = 1024;
 const MAX_TEXT_BYTES: usize = 2000;
 
 type Checked = Result<(), String>;
 
-pub fn check(settings: &TenantSettings, before: &TenantSettings, config: &Config) -> Checked {
+/// Describes a JSON merge patch of [`TenantSettings`].
+pub struct SettingsPatch;
+
+impl JsonSchema for SettingsPatch {
+    fn schema_name() -> Cow<'static, str> {
+        "SettingsPatch".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let standing_alone = SchemaSettings::draft2020_12().with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        });
+        let all_optional = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("required")));
+        let mut schema =
+            standing_alone.with_transform(all_optional).into_generator().into_root_schema_for::<TenantSettings>();
+        schema.ensure_object()["properties"]["ceilings"]["type"] = json!(["object", "null"]);
+        schema
+    }
+}
+
+pub fn patched(
+    current: &TenantSettings,
+    patch: Map<String, Value>,
+    config: &Config,
+) -> Result<TenantSettings, Problem> {
+    let mut merged = serde_json::to_value(current).expect("settings are plain data");
+    merge(&mut merged, Value::Object(patch));
+    if merged["ceilings"].is_null() {
+        merged["ceilings"] = json!({});
+    }
+    let merged = parse_strictly(to_json(&merged).as_bytes())?;
+    check(&merged, current, config).map_err(Problem::invalid)?;
+    Ok(merged)
+}
+
+/// Unlike the standard merge it keeps nulls, so that resetting a misspelt setting is refused.
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            patch.into_iter().for_each(|(name, value)| merge(target.entry(name).or_insert(Value::Null), value));
+        }
+        (target, patch) => *target = patch,
+    }
+}
+
+fn check(settings: &TenantSettings, before: &TenantSettings, config: &Config) -> Checked {
     ceilings(&settings.ceilings)?;
     within("max_verifications", settings.max_verifications, 1, MAX_COUNT)?;
     within("requests_per_second", settings.requests_per_second, 1, MAX_COUNT)?;
@@ -46,9 +99,6 @@ fn ceilings(ceilings: &Ceilings) -> Checked {
 
 fn verifier(verifier: &VerifierSettings) -> Checked {
     url("verifier.url", &verifier.url)?;
-    if verifier.url.contains('?') {
-        return Err("verifier.url must have no query; a key belongs behind key_ref".to_owned());
-    }
     text("verifier.model", &verifier.model)?;
     if let Some(key_ref) = &verifier.key_ref {
         secret::check(key_ref).map_err(|cause| format!("verifier.key_ref {cause}"))?;

@@ -31,7 +31,7 @@ pub use log::LogRow;
 pub use replay::Projection;
 pub use retention::{EXPIRING_TABLES, IdleSession};
 pub use sessions::Head;
-pub use tokens::{AccessChange, StoredGrant};
+pub use tokens::{AccessChange, AccessReader, StoredGrant};
 pub use usage::UsageFilter;
 pub use webhooks::Delivery;
 

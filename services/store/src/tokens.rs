@@ -2,8 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
+use deadpool_postgres::{Client, ClientWrapper};
 use goalpost_schemas::{Hash, Problem, Role, SessionId, TenantId, TenantSettings, TokenInfo};
 use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
 use crate::once::{Begun, Once};
@@ -98,21 +100,43 @@ impl Store {
         }
         once.commit(()).await
     }
+}
+
+/// Reads tokens on a connection of its own, so that a busy pool never holds up authentication.
+pub struct AccessReader {
+    store: Store,
+    client: Option<ClientWrapper>,
+}
+
+impl AccessReader {
+    pub fn new(store: Store) -> Self {
+        Self { store, client: None }
+    }
+
+    async fn query(&mut self, query: &str, parameter: &(dyn ToSql + Sync)) -> Result<Vec<Row>> {
+        // After a failure the connection is not put back, and the next query opens another.
+        let client = match self.client.take().filter(|client| !client.is_closed()) {
+            Some(client) => client,
+            None => Client::take(self.store.client().await?),
+        };
+        let rows = client.query(&client.prepare_cached(query).await?, &[parameter]).await?;
+        self.client = Some(client);
+        Ok(rows)
+    }
 
     /// Unknown tokens are left out. So is one that cannot be read, which shuts no other out.
-    pub async fn grants(&self, hashes: &[Hash]) -> Result<Vec<StoredGrant>> {
+    pub async fn grants(&mut self, hashes: &[Hash]) -> Result<Vec<StoredGrant>> {
         let hashes: Vec<Uuid> = hashes.iter().copied().map(hash_uuid).collect();
         let query = "SELECT tokens.*, version, settings FROM tokens JOIN tenants ON tenants.id = tenant
                      WHERE hash = ANY ($1) AND deleted_at IS NULL";
-        let rows = self.client().await?.query(query, &[&hashes]).await?;
+        let rows = self.query(query, &hashes).await?;
         let readable = |row| read_grant(row).inspect_err(|error| tracing::error!(%error, "a token is skipped")).ok();
         Ok(rows.iter().filter_map(readable).collect())
     }
 
-    pub async fn access_changes(&self, within: Duration) -> Result<Vec<AccessChange>> {
+    pub async fn access_changes(&mut self, within: Duration) -> Result<Vec<AccessChange>> {
         let query = "SELECT tenant, version, token FROM access_changes WHERE at > now() - make_interval(secs => $1)";
-        let client = self.client().await?;
-        let rows = client.query(&client.prepare_cached(query).await?, &[&within.as_secs_f64()]).await?;
+        let rows = self.query(query, &within.as_secs_f64()).await?;
         let change = |row: &Row| match row.get::<_, Option<Uuid>>("token") {
             Some(token) => Ok(AccessChange::Token(Hash(token.into_bytes()))),
             None => Ok(AccessChange::Tenant { id: read_word(row, "tenant")?, version: read_version(row) }),

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::future::OptionFuture;
 use goalpost_schemas::{Ceilings, Hash, Problem, Role, SessionId, TenantId, TenantSettings, TokenInfo};
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -12,6 +13,8 @@ use crate::Config;
 use crate::api::{BodyMemory, Result};
 
 const MAX_STREAMS_PER_TENANT: usize = 1000;
+/// Well below the pool's size, so that one tenant's searches leave connections for the others.
+const MAX_SCANS_PER_TENANT: usize = 3;
 
 #[derive(Clone)]
 pub enum Caller {
@@ -57,6 +60,12 @@ impl Caller {
         Box::new(self.tenant().map(|tenant| tenant.ceilings.clone()).unwrap_or_default())
     }
 
+    /// Runs a query whose time grows with the tenant's sessions, when it is that query's turn.
+    pub async fn scan<T>(&self, query: impl Future<Output = T>) -> T {
+        let _turn = OptionFuture::from(self.tenant().map(|tenant| tenant.scans.acquire())).await;
+        query.await
+    }
+
     pub fn may_see(&self, tenant: &TenantId) -> Result<()> {
         if matches!(self, Self::Admin) || self.tenant().is_some_and(|own| own.id == *tenant) {
             return Ok(());
@@ -79,6 +88,7 @@ pub struct LiveTenant {
     requests_per_second: NonZeroU32,
     requests: DefaultDirectRateLimiter,
     streams: Arc<Semaphore>,
+    scans: Semaphore,
     outdated: AtomicBool,
 }
 
@@ -96,6 +106,7 @@ impl LiveTenant {
             requests_per_second,
             requests: RateLimiter::direct(Quota::per_second(requests_per_second)),
             streams: Arc::new(Semaphore::new(MAX_STREAMS_PER_TENANT)),
+            scans: Semaphore::new(MAX_SCANS_PER_TENANT),
             outdated: AtomicBool::new(false),
         }
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use goalpost_schemas::{Hash, TenantId};
-use goalpost_store::{AccessChange, Store, StoredGrant};
+use goalpost_store::{AccessChange, AccessReader, Store, StoredGrant};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
@@ -31,7 +31,7 @@ pub enum Question {
 
 pub struct Keeper {
     config: Config,
-    store: Store,
+    reader: AccessReader,
     cache: Arc<Mutex<Cache>>,
     questions: mpsc::Receiver<Question>,
     tenants: HashMap<TenantId, Weak<LiveTenant>>,
@@ -44,7 +44,7 @@ impl Keeper {
         cache: Arc<Mutex<Cache>>,
         questions: mpsc::Receiver<Question>,
     ) -> Self {
-        Self { config, store, cache, questions, tenants: HashMap::new() }
+        Self { config, reader: AccessReader::new(store), cache, questions, tenants: HashMap::new() }
     }
 
     pub async fn run(mut self) {
@@ -87,7 +87,7 @@ impl Keeper {
 
     async fn load(&mut self, hashes: &[Hash]) -> goalpost_store::Result<HashMap<Hash, Arc<Grant>>> {
         let mut found = HashMap::new();
-        for StoredGrant { hash, info, tenant, version, settings } in self.store.grants(hashes).await? {
+        for StoredGrant { hash, info, tenant, version, settings } in self.reader.grants(hashes).await? {
             let known = self.tenants.get(&tenant).and_then(Weak::upgrade);
             let tenant = match known {
                 Some(known) if known.version == version && !known.is_outdated() => known,
@@ -107,7 +107,7 @@ impl Keeper {
 
     async fn refresh(&mut self) -> goalpost_store::Result<()> {
         let (began, silence) = (Instant::now(), self.cache.lock().current_at.elapsed());
-        let changes = self.store.access_changes(silence.min(MAX_SILENCE) + COMMIT_LAG).await?;
+        let changes = self.reader.access_changes(silence.min(MAX_SILENCE) + COMMIT_LAG).await?;
         self.tenants.retain(|_, tenant| tenant.strong_count() > 0);
         let mut cache = self.cache.lock();
         if silence > MAX_SILENCE {

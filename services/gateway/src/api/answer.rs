@@ -136,9 +136,8 @@ pub enum Either<A, B> {
 
 impl<A: Answer, B: Answer> Answer for Either<A, B> {
     fn content(schemas: &mut SchemaGenerator) -> Value {
-        let mut content = A::content(schemas);
-        json_patch::merge(&mut content, &B::content(schemas));
-        content
+        let forms = [A::content(schemas), B::content(schemas)];
+        Value::Object(forms.iter().filter_map(Value::as_object).cloned().flatten().collect())
     }
 
     fn send(self) -> Response {

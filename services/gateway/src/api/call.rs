@@ -6,13 +6,13 @@ use std::time::Duration;
 use axum::extract::RawPathParams;
 use axum::http::request::Parts;
 use goalpost_schemas::internal::{Envelope, Input, Reply, RequestKey};
-use goalpost_schemas::{Hash, Problem, Role, SessionId, SessionKey, TenantId, json, now};
+use goalpost_schemas::{Hash, Problem, Role, SessionId, SessionKey, TenantId, now};
 use schemars::JsonSchema;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::body::Incoming;
-use super::{Body, Result};
+use super::{Body, Result, parse_strictly};
 use crate::Gateway;
 use crate::access::Caller;
 
@@ -90,8 +90,8 @@ impl Call {
         Ok(SessionKey::of(&self.tenant()?, &self.session()?))
     }
 
-    pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
-        json::parse(self.body(MAX_SETTINGS_BYTES).await?.json()?)
+    pub async fn json<T: Serialize + DeserializeOwned>(&mut self) -> Result<T> {
+        parse_strictly(self.body(MAX_SETTINGS_BYTES).await?.json()?)
     }
 
     /// Reads up to `max_bytes`, or the tenant's cap if that is lower.

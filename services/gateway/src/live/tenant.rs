@@ -29,7 +29,7 @@ pub fn follow_commands(
     caller: Caller,
     tenant: TenantId,
 ) -> Result<impl Stream<Item = SessionCommands>> {
-    super::stream(gateway, caller, |gateway, out| async move {
+    super::stream(gateway, caller.clone(), |gateway, out| async move {
         let subscribed = gateway.bus.client().subscribe(subjects::tenant_commands(&tenant)).await;
         let mut messages = subscribed.map_err(|error| Problem::unavailable(error.to_string()))?;
         let (pushed, pushes) = mpsc::channel(MAX_UNREAD_PUSHES);
@@ -39,7 +39,7 @@ pub fn follow_commands(
                 pushed.try_send(message.payload).ok();
             }
         };
-        let follower = Follower { gateway, tenant, out, sent: LruCache::sparse(MAX_REMEMBERED_SESSIONS) };
+        let follower = Follower { gateway, caller, tenant, out, sent: LruCache::sparse(MAX_REMEMBERED_SESSIONS) };
         tokio::select! {
             () = relay => Ok(()),
             ended = follower.run(pushes) => ended,
@@ -49,6 +49,7 @@ pub fn follow_commands(
 
 struct Follower {
     gateway: Arc<Gateway>,
+    caller: Caller,
     tenant: TenantId,
     out: mpsc::Sender<SessionCommands>,
     /// The `seq` up to which each session has been dealt with.
@@ -86,7 +87,10 @@ impl Follower {
             return self.read(&[key]).await;
         }
         pushed.commands.retain(|command| command.seq > sent);
-        self.send(key, pushed.commands.last().map_or(sent, |last| last.seq), pushed).await;
+        if let Some(last) = pushed.commands.last() {
+            self.sent.put(key, last.seq);
+            self.out.send(pushed).await.ok();
+        }
         Ok(())
     }
 
@@ -95,7 +99,7 @@ impl Follower {
         let (mut cursor, mut spent) = (None, Duration::ZERO);
         loop {
             let began = Instant::now();
-            let heads = self.gateway.store.commanded_since(&self.tenant, since, cursor).await?;
+            let heads = self.caller.scan(self.gateway.store.commanded_since(&self.tenant, since, cursor)).await?;
             spent += began.elapsed();
             let Some(last) = heads.last() else { return Ok(spent) };
             cursor = Some(last.0);
@@ -113,15 +117,12 @@ impl Follower {
             let key = SessionKey::of(&tenant, &id);
             let previous = self.sent(key);
             let commands = SessionCommands { tenant, session: id, previous, commands: session.commands(previous) };
-            self.send(key, session.command_seq().max(previous), commands).await;
+            // A claimed run leaves no command in force, yet a host that has just started must see to its end.
+            if !commands.commands.is_empty() || (previous == 0 && session.has_open_loop()) {
+                self.out.send(commands).await.ok();
+            }
+            self.sent.put(key, session.command_seq().max(previous));
         }
         Ok(())
-    }
-
-    async fn send(&mut self, key: SessionKey, up_to: u64, commands: SessionCommands) {
-        self.sent.put(key, up_to);
-        if !commands.commands.is_empty() {
-            self.out.send(commands).await.ok();
-        }
     }
 }

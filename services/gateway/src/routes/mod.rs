@@ -14,11 +14,12 @@ mod tokens;
 use goalpost_schemas::Role::{Admin, Agent, Host, Owner, Viewer};
 use goalpost_schemas::{
     AtRevision, Block, Done, Event, GoalSettings, NewLoop, NewTenant, NewToken, Pause, Problem, Resume, ResumeAll,
-    ResumeLoop, Role, TenantSettings,
+    ResumeLoop, Role,
 };
 pub use system::Readiness;
 
 use crate::api::Route;
+use crate::settings::SettingsPatch;
 
 const ADMIN: &[Role] = &[Admin];
 const OWNER: &[Role] = &[Owner];
@@ -60,7 +61,7 @@ fn tenants() -> Vec<Route> {
         Route::new("PATCH /v1/tenants/{tenant}", tenants::edit)
             .named("edit_tenant", "Change a tenant's settings with a JSON merge patch; null restores a default")
             .roles(ADMIN)
-            .body::<TenantSettings>(),
+            .body::<SettingsPatch>(),
         Route::new("DELETE /v1/tenants/{tenant}", tenants::delete)
             .named("delete_tenant", "Purge a tenant of all but its usage totals")
             .roles(ADMIN),

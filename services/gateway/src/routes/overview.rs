@@ -43,7 +43,7 @@ pub async fn goals(call: Call) -> Result<Json<GoalPage<ListedGoal>>> {
     let phases = query.phase.as_ref().map_or(NOT_CLEARED, std::slice::from_ref);
     let filter = GoalFilter { tenant: tenant.as_ref(), phases, code: query.code, text: query.q.as_deref() };
     let after = page.cursor.as_deref().map(|cursor| read_cursor(cursor).ok_or_else(bad_cursor)).transpose()?;
-    let (sessions, next) = call.gateway.store.goals(&filter, after, page.limit()?).await?;
+    let (sessions, next) = call.caller.scan(call.gateway.store.goals(&filter, after, page.limit()?)).await?;
     let listed = |session: &Session| Some(ListedGoal { tenant: session.tenant().clone(), goal: session.last_goal()? });
     let next_cursor = next.map(|Place { created_at, key }| format!("{created_at}-{key}"));
     Ok(Json(GoalPage { goals: sessions.iter().filter_map(listed).collect(), next_cursor }))
@@ -56,7 +56,7 @@ fn read_cursor(cursor: &str) -> Option<Place> {
 
 pub async fn counts(call: Call) -> Result<Json<GoalCounts>> {
     let tenant = call.tenant_or_all()?;
-    Ok(Json(GoalCounts { counts: call.gateway.store.goal_counts(tenant.as_ref()).await? }))
+    Ok(Json(GoalCounts { counts: call.caller.scan(call.gateway.store.goal_counts(tenant.as_ref())).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -111,7 +111,7 @@ pub async fn resume_all(mut call: Call) -> Result<Json<Resumed>> {
     let (mut outcome, mut after) = (Resumed::default(), None);
     loop {
         gateway.access.recheck(&caller).await?;
-        let (sessions, next) = gateway.store.goals(&filter, after, RESUMES_PER_PAGE).await?;
+        let (sessions, next) = caller.scan(gateway.store.goals(&filter, after, RESUMES_PER_PAGE)).await?;
         let resumes = futures::stream::iter(sessions).map(|session| resume(&gateway, session, ceilings.clone(), key));
         let mut resumes = resumes.buffer_unordered(RESUMES_AT_ONCE);
         while let Some(refusal) = resumes.next().await {

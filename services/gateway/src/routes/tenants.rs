@@ -1,12 +1,13 @@
 //! The admin's routes for tenants.
 
 use goalpost_bus::subjects;
-use goalpost_schemas::{NewTenant, Problem, Tenant, TenantId, TenantPage, TenantSettings, json};
+use goalpost_schemas::{NewTenant, Problem, Tenant, TenantId, TenantPage, TenantSettings};
 use serde_json::{Map, Value};
 
 use super::paging::{self, PageQuery};
-use crate::api::{Call, Json, Result, to_json};
-use crate::{Gateway, purge, settings};
+use crate::api::{Call, Json, Result};
+use crate::settings::patched;
+use crate::{Gateway, purge};
 
 pub async fn create(mut call: Call) -> Result<Json<Tenant, 201>> {
     // Read apart, since an error inside a flattened struct loses its field's name.
@@ -14,7 +15,7 @@ pub async fn create(mut call: Call) -> Result<Json<Tenant, 201>> {
     let id = fields.remove("id").ok_or_else(|| Problem::invalid("missing field `id`"))?;
     let id = serde_json::from_value(id).map_err(|error| Problem::invalid(format!("id: {error}")))?;
     let (key, gateway) = (call.idempotency_key()?, call.gateway);
-    let settings = patched(&gateway, &TenantSettings::default(), fields)?;
+    let settings = patched(&TenantSettings::default(), fields, &gateway.config)?;
     purge::free_id(&gateway, &id).await?;
     let tenant = gateway.store.create_tenant(&NewTenant { id, settings }, key).await?;
     announce(&gateway, &tenant.id).await;
@@ -36,7 +37,7 @@ pub async fn get(call: Call) -> Result<Json<Tenant>> {
 pub async fn edit(mut call: Call) -> Result<Json<Tenant>> {
     let (patch, id, key) = (call.json().await?, call.named_tenant()?, call.idempotency_key()?);
     let gateway = call.gateway;
-    let tenant = gateway.store.edit_tenant(&id, key, |current| patched(&gateway, &current, patch)).await?;
+    let tenant = gateway.store.edit_tenant(&id, key, |current| patched(&current, patch, &gateway.config)).await?;
     announce(&gateway, &id).await;
     Ok(Json(tenant))
 }
@@ -48,14 +49,6 @@ pub async fn delete(call: Call) -> Result<()> {
     purge::purge_tenant(&gateway, &id).await?;
     announce(&gateway, &id).await;
     Ok(())
-}
-
-fn patched(gateway: &Gateway, current: &TenantSettings, patch: Map<String, Value>) -> Result<TenantSettings> {
-    let mut merged = serde_json::to_value(current).expect("settings are plain data");
-    json_patch::merge(&mut merged, &Value::Object(patch));
-    let merged = json::parse(to_json(&merged).as_bytes())?;
-    settings::check(&merged, current, &gateway.config).map_err(Problem::invalid)?;
-    Ok(merged)
 }
 
 /// Makes a change count at once. Every service also finds it by itself within seconds.

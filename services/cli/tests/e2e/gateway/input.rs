@@ -27,6 +27,8 @@ async fn every_refusal_is_a_problem() {
     ] {
         owner.send(line, Value::Null).await.refused(status, words);
     }
+    let listed_limits = json!({"objective": "x", "limits": [3]});
+    owner.send("POST /v1/sessions/s/goal", listed_limits).await.refused(422, "limits must be an object");
     let bad_glob = json!({"objective": "x", "protect": ["a/{b"]});
     owner.send("POST /v1/sessions/s/goal", bad_glob).await.refused(422, "a/{b");
     owner.send_once(&"k".repeat(256), EVENTS, json!([])).await.refused(422, "Idempotency-Key");

@@ -198,7 +198,7 @@ impl Database {
     }
 
     /// Looks in every column of every table, as text and as bytes.
-    async fn tables_holding(&self, text: &str) -> Vec<String> {
+    pub async fn tables_holding(&self, text: &str) -> Vec<String> {
         let client = self.0.client().await.unwrap();
         let tables = "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema() ORDER BY 1";
         let mut holding = Vec::new();

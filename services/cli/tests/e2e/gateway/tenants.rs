@@ -20,6 +20,8 @@ async fn settings_are_patched_checked_and_applied_at_once() {
     let url = "http://127.0.0.1:9/v1";
     for (patch, words) in [
         (json!({"ceiling": {}}), "ceiling"),
+        (json!({"webhok": null}), "webhok"),
+        (json!({"ceilings": [null, null]}), "ceilings must be an object"),
         (json!({"requests_per_second": 0}), "requests_per_second"),
         (json!({"ceilings": {"max_rounds": "many"}}), "ceilings.max_rounds"),
         (json!({"verifier": {"url": url}}), "model"),
@@ -33,6 +35,7 @@ async fn settings_are_patched_checked_and_applied_at_once() {
         assert!(!answer.body.to_string().contains("hush"), "{answer:?}");
     }
     assert_eq!(admin.get("/v1/tenants/settings").await, patched);
+    assert_eq!(admin.ok("PATCH /v1/tenants/settings", json!({"ceilings": null})).await["ceilings"], json!({}));
 }
 
 #[tokio::test]
