@@ -8,13 +8,13 @@ use crate::figures::Figures;
 use crate::hosts::{Fault, FaultKind};
 use crate::roster::{Registrar, Roster};
 use crate::tally::Finished;
-use crate::work::{EventId, Work};
+use crate::work::EventId;
 
 const READS_AT_ONCE: usize = 8;
 
 /// Reads the log and the goal of each sampled session, and adds what is amiss to the figures' faults.
 pub async fn audit(figures: &mut Figures, registrar: &Registrar, roster: &Roster) -> anyhow::Result<()> {
-    let events_per_turn = Work::new(&figures.scenario).events_per_turn();
+    let events_per_turn = figures.scenario.turn.events();
     // A stored session may have had a later goal, and a real provider may leave a goal unmet.
     let knows_the_end = figures.scenario.stored_sessions == 0 && figures.spent_usd.is_none();
     let audit_one = async |finished: Finished| {

@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 use crate::arrivals::{Arrivals, Occupied, schedule};
 use crate::hosts::{Fault, FaultKind, Hosts, Told};
 use crate::llm::{Calls, Llm};
-use crate::mark::{Cue, Mark};
+use crate::mark::Cue;
 use crate::roster::Roster;
 use crate::scenario::Scenario;
 use crate::tally::{Finished, Round, Tally};
-use crate::work::{Turn, Work};
+use crate::work::Turn;
 
 /// The run ends early after this many.
 const MAX_FAULTS: u64 = 100;
@@ -47,7 +47,6 @@ impl<H> Stage<H> {
 pub struct Generator<H> {
     stage: Arc<Stage<H>>,
     scenario: Scenario,
-    work: Work,
     arrivals: Arrivals,
     goals_begun: AtomicU64,
     stored_in_use: Mutex<HashSet<u64>>,
@@ -61,11 +60,10 @@ pub struct Generator<H> {
 impl<H: Hosts> Generator<H> {
     pub fn new(stage: Arc<Stage<H>>, scenario: &Scenario, over: CancellationToken) -> Arc<Self> {
         let ramp = if scenario.goals.is_some() { Duration::ZERO } else { scenario.ramp.0 };
-        let (work, began) = (Work::new(scenario), Instant::now());
+        let began = Instant::now();
         Arc::new(Self {
             stage,
             scenario: scenario.clone(),
-            work,
             arrivals: Arrivals::new(),
             goals_begun: AtomicU64::new(0),
             stored_in_use: Mutex::default(),
@@ -149,8 +147,11 @@ impl<H: Hosts> Generator<H> {
         loop {
             round += 1;
             let due = self.wait_for_turn().await;
-            let closing = Turn { mark: Mark { goal, round, cue: Cue::Closing }, check_fails: false };
-            let turn = if due.is_some() { self.work.turn(goal, round) } else { closing };
+            let turn = if due.is_some() {
+                Turn::of(&self.scenario, goal, round)
+            } else {
+                Turn::cued(goal, round, Cue::Closing)
+            };
             llm.expect(turn.mark);
             let told = self.patiently(hosts.carry_out(&mut session, turn)).await;
             let calls = llm.take(turn.mark);
@@ -238,7 +239,7 @@ mod tests {
 
     fn checked(cue: Cue, check_fails: bool, told: Told, count: u32) -> Option<bool> {
         let answered = (count > 0).then(|| (Instant::now(), Instant::now()));
-        let turn = Turn { mark: Mark { goal: 0, round: 1, cue }, check_fails };
+        let turn = Turn { check_fails, ..Turn::cued(0, 1, cue) };
         check(turn, &told, Calls { count, answered, garbled: false }, false).ok()
     }
 

@@ -36,7 +36,9 @@ impl Processes {
         let own = Pid::from_u32(std::process::id());
         let lineage = |pid| std::iter::successors(Some(pid), |pid| self.system.process(*pid)?.parent());
         let mut groups = BTreeMap::<String, Group>::new();
-        for (pid, process) in self.system.processes().iter().filter(|(pid, _)| lineage(**pid).any(|pid| pid == own)) {
+        let ours = self.system.processes().iter().filter(|(pid, _)| lineage(**pid).any(|pid| pid == own));
+        // Each child has a sleeping shell beside it, which ends it if we die.
+        for (pid, process) in ours.filter(|(_, process)| process.name() != "sh") {
             let name = if *pid == own { GENERATOR.to_owned() } else { role(process) };
             let group = groups.entry(name.clone()).or_default();
             group.memory_bytes = group.memory_bytes.max(process.memory());

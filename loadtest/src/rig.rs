@@ -19,7 +19,7 @@ use crate::figures::Figures;
 use crate::generator::Stage;
 use crate::hosts::{Fault, Goalpost, Hosts};
 use crate::llm::{LlmServer, ProviderSettings};
-use crate::mark::{Cue, Mark};
+use crate::mark::Cue;
 use crate::measure::Instruments;
 use crate::roster::Registrar;
 use crate::scenario::{Neighbours, Scenario};
@@ -205,7 +205,7 @@ impl Rig {
         let plain = Scenario { transport: self.scenario.transport, ..Scenario::default() };
         let hosts = Goalpost::connect(&self.target, &plain, roster).await?;
         let send_turn = async |goal| {
-            let turn = Turn { mark: Mark { goal, round: 1, cue: Cue::Neighbour }, check_fails: false };
+            let turn = Turn::cued(goal, 1, Cue::Neighbour);
             hosts.report(&hosts.open(goal, goal).await?, turn, false).await.map(drop)
         };
         self.for_each("sending the neighbours' turns", neighbours.turns, send_turn).await

@@ -13,7 +13,7 @@ use crate::scenario::{Scenario, TurnShape};
 const CHECK: &str = "make test";
 /// Different texts in use, so that storage cannot compress one turn against the next.
 const MAX_VARIANTS: usize = 256;
-const MAX_VARIANT_BYTES: usize = 32 << 20;
+const MAX_VARIANT_BYTES: usize = 8 << 20;
 const FILE_BYTES: usize = 4000;
 /// Rounds beyond the scenario's that a goal may take when verdicts are garbled.
 const SPARE_ROUNDS: u32 = 100;
@@ -30,10 +30,35 @@ pub struct Turn {
     pub check_fails: bool,
 }
 
+impl Turn {
+    /// What the agent does in this round of this goal.
+    pub fn of(scenario: &Scenario, goal: u64, round: u32) -> Self {
+        let cue = if round >= scenario.rounds_per_goal { Cue::Met } else { Cue::Unmet };
+        let share = scenario.turn.decided_by_code;
+        let check_fails =
+            cue == Cue::Unmet && share > 0.0 && dice(scenario.seed, goal, round.into()).random_bool(share);
+        Self { mark: Mark { goal, round, cue }, check_fails }
+    }
+
+    /// A turn that is outside the scenario's script.
+    pub fn cued(goal: u64, round: u32, cue: Cue) -> Self {
+        Self { mark: Mark { goal, round, cue }, check_fails: false }
+    }
+}
+
+impl TurnShape {
+    /// A turn's events are its claim, its tool calls and its end, numbered from 0.
+    pub fn events(&self) -> usize {
+        self.tool_calls + 2
+    }
+
+    pub fn events_per_request(&self) -> usize {
+        if self.separate_requests { 1 } else { self.events() }
+    }
+}
+
 pub struct Work {
-    seed: u64,
-    rounds: u32,
-    shape: TurnShape,
+    pub shape: TurnShape,
     /// The part of each diff after its mark, escaped for JSON.
     diffs: Vec<String>,
     outputs: Vec<String>,
@@ -62,30 +87,11 @@ impl Work {
             "limits": {"max_rounds": scenario.rounds_per_goal + spare},
         });
         Self {
-            seed: scenario.seed,
-            rounds: scenario.rounds_per_goal,
             diffs: variants.clone().map(|_| escape(&new_files(&mut random, filler_bytes))).collect(),
             outputs: variants.map(|_| escape(&code(&mut random, "", shape.tool_output_bytes))).collect(),
             goal: goal.to_string().into(),
             shape,
         }
-    }
-
-    /// What the agent does in this round of this goal.
-    pub fn turn(&self, goal: u64, round: u32) -> Turn {
-        let cue = if round >= self.rounds { Cue::Met } else { Cue::Unmet };
-        let share = self.shape.decided_by_code;
-        let check_fails = cue == Cue::Unmet && share > 0.0 && dice(self.seed, goal, round.into()).random_bool(share);
-        Turn { mark: Mark { goal, round, cue }, check_fails }
-    }
-
-    /// A turn's events are its claim, its tool calls and its end, numbered from 0.
-    pub fn events_per_turn(&self) -> usize {
-        self.shape.tool_calls + 2
-    }
-
-    pub fn events_per_request(&self) -> usize {
-        if self.shape.separate_requests { 1 } else { self.events_per_turn() }
     }
 
     /// Appends one event of a turn that claims the round whose `seq` is `command`.
@@ -178,8 +184,8 @@ mod tests {
     fn a_turn_is_valid_events_with_a_marked_diff_of_the_size_asked_for() {
         for diff_bytes in [2048, 200_000] {
             let turn = TurnShape { diff_bytes, tool_calls: 2, decided_by_code: 1.0, ..TurnShape::default() };
-            let work = Work::new(&Scenario { turn, ..Scenario::default() });
-            let turn = work.turn(7, 3);
+            let scenario = Scenario { turn, ..Scenario::default() };
+            let (work, turn) = (Work::new(&scenario), Turn::of(&scenario, 7, 3));
             let event = |index| {
                 let mut out = Vec::new();
                 work.write_event(&mut out, turn, index, 9);

@@ -1,7 +1,6 @@
 //! goalpost and Restate in turn, on the same work, generator and scripted LLM.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Context;
 use goalpost_local::{Signal, free_port};
@@ -16,6 +15,7 @@ use crate::figures::Figures;
 use crate::generator::Stage;
 use crate::hosts::{Resends, Restate};
 use crate::http::{JSON, Pool};
+use crate::mark::{Cue, Mark};
 use crate::measure::Instruments;
 use crate::report::{Plot, Report, Table, number, summary_of};
 use crate::scenario::Transport;
@@ -102,8 +102,8 @@ async fn measure_restate(setting: &Setting, scenario: &Scenario, peer: &Peer) ->
         .with_context(|| worker.last_words())?;
     // Its partitions answer only once they have leaders, which must not count against it.
     let mut first_turn = Vec::new();
-    let work = Arc::new(Work::new(scenario));
-    work.write_diff(&mut first_turn, work.turn(u32::MAX.into(), 1).mark);
+    let work = Work::new(scenario);
+    work.write_diff(&mut first_turn, Mark { goal: 0, round: 1, cue: Cue::Closing });
     for key in 0..16 {
         let (path, body) = (format!("/Session/warm{key}/round"), String::from_utf8_lossy(&first_turn));
         server.until(async || post(&ingress, &path, &body).await).await?;

@@ -35,14 +35,19 @@ pub async fn run(setting: &Setting, scenario: &Scenario) -> anyhow::Result<Repor
 }
 
 /// Runs each named variant with tenants, or a local deployment, of its own.
-pub async fn compare(setting: &Setting, heading: &str, variants: &[(String, Scenario)]) -> anyhow::Result<Report> {
+pub async fn compare(
+    setting: &Setting,
+    title: &str,
+    heading: &str,
+    variants: &[(String, Scenario)],
+) -> anyhow::Result<Report> {
     let mut runs = Vec::new();
     for (name, scenario) in variants {
         setting.progress.set_prefix(format!("{heading} = {name}: "));
         runs.push(setting.with_rig(scenario, async |rig, _| rig.measure(scenario).await).await?);
     }
     let named = || variants.iter().map(|(name, _)| name.clone()).zip(&runs);
-    let mut report = Report::new(&runs[0].scenario.description, runs.iter().all(|run| run.passed()), &runs);
+    let mut report = Report::new(title, runs.iter().all(|run| run.passed()), &runs);
     report.tables = summary_of(heading, named());
     let mut details = Table::new([heading, "rate against the first", "peak MiB of each process"]);
     for (name, run) in named() {

@@ -1,10 +1,14 @@
 //! Finds the highest rate within a latency target, and works out what a given load needs.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
+
+use goalpost_schemas::Status;
 
 use crate::figures::Figures;
 use crate::processes::GENERATOR;
 use crate::report::{Plot, Report, Table, count, number, summary_of};
+use crate::rig::Rig;
 use crate::{Scenario, Setting};
 
 const FIRST_RATE: f64 = 250.0;
@@ -53,7 +57,7 @@ pub async fn search(setting: &Setting, scenario: &Scenario, search: &Search) -> 
     let sessions = scenario.sessions.filter(|_| scenario.rate.is_some());
     let at = |rate| Scenario { rate: Some(rate), sessions, goals: None, ..scenario.clone() };
     at(first).check()?;
-    let climb = async |rig: &mut crate::rig::Rig, _: Option<&_>| {
+    let climb = async |rig: &mut Rig, _: Option<&_>| {
         let (mut runs, mut bracket, mut next) = (Vec::new(), Bracket::default(), Some(first));
         while let Some(rate) = next.filter(|_| runs.len() < MAX_STEPS && !rig.stage.llm.spent.is_cancelled()) {
             setting.progress.set_prefix(format!("{} turns/s: ", number(rate)));
@@ -61,14 +65,14 @@ pub async fn search(setting: &Setting, scenario: &Scenario, search: &Search) -> 
             next = bracket.next(rate, search.holds(&run)).filter(|_| run.faults.total() == 0);
             runs.push((rate, run));
         }
-        Ok(runs)
+        Ok((runs, rig.registrar.admin.status().await?))
     };
-    let mut runs = setting.with_rig(&at(first), climb).await?;
+    let (mut runs, status) = setting.with_rig(&at(first), climb).await?;
     runs.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-    Ok(report(search, &runs))
+    Ok(report(search, &runs, &status))
 }
 
-fn report(search: &Search, runs: &[(f64, Figures)]) -> Report {
+fn report(search: &Search, runs: &[(f64, Figures)], status: &Status) -> Report {
     let target = humantime::format_duration(search.p99);
     let best = runs.iter().rfind(|(_, run)| search.holds(run));
     let title = match best {
@@ -88,7 +92,7 @@ fn report(search: &Search, runs: &[(f64, Figures)]) -> Report {
         vec![plot("Latency, ms", latency), plot("Rounds a second", vec![line("achieved", &|run| run.rounds_per_s)])];
     if let Some((rate, run)) = best {
         let load = search.plan_for.unwrap_or(*rate);
-        let needs = plan(run, *rate, load);
+        let needs = plan(run, status, *rate, load);
         let mut table = Table::new([&format!("To serve {} turns/s", number(load)), "needed"]);
         needs.iter().for_each(|(name, amount)| {
             table.row(name, [if amount.fract() == 0.0 { count(*amount as u64) } else { number(*amount) }])
@@ -101,16 +105,20 @@ fn report(search: &Search, runs: &[(f64, Figures)]) -> Report {
 }
 
 /// Scales what the best run used to `load`, in proportion.
-fn plan(run: &Figures, highest_rate: f64, load: f64) -> Vec<(String, f64)> {
+fn plan(run: &Figures, status: &Status, highest_rate: f64, load: f64) -> Vec<(String, f64)> {
     let verdicts_per_s = load * run.verdicts_per_s / run.rounds_per_s;
     let per_minute = |total: u64| (60.0 * verdicts_per_s * run.per_verdict(total) / UTILISATION).ceil();
     let in_flight = verdicts_per_s * run.latency.provider.mean_ms / 1000.0 / UTILISATION;
-    let copies = (load / highest_rate / UTILISATION).ceil();
+    let copies = load / highest_rate / UTILISATION;
+    let drivers: BTreeSet<_> = status.partitions.iter().filter_map(|partition| partition.driver.as_ref()).collect();
+    let (verifiers, slots) = status.queue.as_ref().map_or((1, u64::MAX), |queue| (queue.workers, queue.slots));
     let mut needs = vec![
         ("provider quota, requests/min".to_owned(), per_minute(run.llm.calls - run.llm.over_quota)),
         ("provider quota, tokens/min".to_owned(), per_minute(run.llm.input_tokens + run.llm.output_tokens)),
         ("verifications at once, over all verifiers and tenants".to_owned(), in_flight.ceil().max(1.0)),
-        ("replicas of each service, for each one tested".to_owned(), copies),
+        ("verifiers".to_owned(), (verifiers as f64 * f64::max(copies, in_flight / slots as f64)).ceil()),
+        ("drivers".to_owned(), (drivers.len() as f64 * copies).ceil()),
+        ("gateways, for each one tested".to_owned(), copies.ceil()),
     ];
     let servers = run.processes.iter().filter(|(name, cost)| *name != GENERATOR && cost.cores > 0.0);
     needs.extend(

@@ -29,7 +29,7 @@ pub struct Goalpost {
     pub roster: Arc<Roster>,
     pool: Pool,
     nats: Option<NatsLine>,
-    work: Arc<Work>,
+    work: Work,
     resends: Resends,
     idempotency_keys: bool,
     ask_again_after: Duration,
@@ -81,7 +81,7 @@ impl Goalpost {
             roster,
             pool: Pool::new(&target.urls, connections + scenario.idle_polls + scenario.loops)?,
             nats,
-            work: Arc::new(Work::new(scenario)),
+            work: Work::new(scenario),
             resends: Resends::default(),
             idempotency_keys: scenario.idempotency_keys,
             ask_again_after: ASK_AGAIN_AFTER + 2 * scenario.llm.latency.0,
@@ -107,7 +107,7 @@ impl Goalpost {
 
     /// Sends a turn's events, and returns the answer to the last. With `wait`, HTTP holds that for what follows.
     pub async fn report(&self, session: &Session, turn: Turn, wait: bool) -> Result<Bytes, Fault> {
-        let (count, step) = (self.work.events_per_turn(), self.work.events_per_request());
+        let (count, step) = (self.work.shape.events(), self.work.shape.events_per_request());
         let mut answer = Bytes::new();
         for first in (0..count).step_by(step) {
             let write = |out: &mut Vec<u8>| {

@@ -1,7 +1,5 @@
 //! The same rounds, sent to Restate's ingress. A session is a virtual object, and needs no request to open it.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use http::{HeaderValue, Request, header};
 
@@ -14,7 +12,7 @@ const BYTES: HeaderValue = HeaderValue::from_static("application/octet-stream");
 
 pub struct Restate {
     pub ingress: Pool,
-    pub work: Arc<Work>,
+    pub work: Work,
     pub resends: Resends,
 }
 

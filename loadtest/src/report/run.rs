@@ -103,7 +103,7 @@ fn llm(figures: &Figures) -> Table {
 
 fn processes(figures: &Figures) -> Table {
     let mut table = Table::new(["Processes started here", "CPU-ms/round", "cores", "peak MiB of the largest"]);
-    for (name, cost) in figures.processes.iter().filter(|(name, cost)| *name != "sh" || cost.cores > 0.0) {
+    for (name, cost) in &figures.processes {
         table.row(name, [cost.cpu_ms_per_round, cost.cores, cost.peak_memory_mib].map(number));
     }
     table.row("all", [figures.cpu_ms_per_round(), figures.processes.values().map(|cost| cost.cores).sum()].map(number));

@@ -132,7 +132,8 @@ async fn conduct(args: &Args, setting: &Setting) -> anyhow::Result<Report> {
                 let changes: Vec<_> = fields.split(',').map(|field| format!("{field}={value}")).collect();
                 anyhow::Ok((value.to_owned(), load.scenario(&changes)?))
             };
-            experiments::compare(setting, fields, &values.split(',').map(variant).collect::<Result<Vec<_>, _>>()?).await
+            let variants: Vec<_> = values.split(',').map(variant).collect::<Result<_, _>>()?;
+            experiments::compare(setting, &load.scenario(&[])?.description, fields, &variants).await
         }
         Some(Experiment::Reads(load)) => experiments::reads(setting, &load.scenario(&[])?).await,
         Some(_) if !args.place.is_local_and_scripted() => {
