@@ -111,7 +111,7 @@ enum Work {
     Run(Box<LoopRun>),
 }
 
-/// Where a session's outbox is kept. It exists from the first runtime's start until the goal's end.
+/// Where a session's outbox is kept. It exists from the first runtime's start until its goal and loops have ended.
 pub fn session_folder(state_dir: &Path, session: &SessionId) -> PathBuf {
     state_dir.join("sessions").join(Hash::of([session.as_str()]).to_string())
 }
@@ -160,7 +160,8 @@ impl Runtime {
         let stopped = self.shut_down().await;
         self.chores.close();
         self.chores.wait().await;
-        if self.is_over && self.attached.is_none() && self.loops.any_open == Some(false) && self.is_idle() {
+        let has_no_goal = self.is_over && self.attached.is_none() && self.is_idle();
+        if has_no_goal && timeout(SHUTDOWN_PATIENCE, self.has_open_loop()).await == Ok(false) {
             self.folder.remove()?;
         }
         served.and(stopped)
