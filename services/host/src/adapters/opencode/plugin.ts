@@ -173,7 +173,9 @@ export async function Goalpost(input: PluginInput): Promise<Hooks> {
       const complain = (error: Error) => toast(error.message, "error");
       if (typeof words !== "string") {
         // Without goalpost the agent still works. The host objects only if that leaves a goal unserved.
-        await call(sessionID, "wake", WAKE_MS).catch((error) => error instanceof Refusal && complain(error));
+        await call(sessionID, "wake", WAKE_MS).catch(async (error) => {
+          if (error instanceof Refusal) await complain(error);
+        });
         return;
       }
       const isLoop = parts[0]?.type === "text" && parts[0].metadata?.command === "loop";
