@@ -1,6 +1,9 @@
 // How long the page takes to show a list of many goals, and a goal with a large diff, in a browser with a cold cache.
 // Usage: npm run bench -- [GOALS] [DIFF_BYTES]
 
+/** @import { IncomingMessage } from "node:http" */
+
+import { request } from "node:http";
 import { largeDiff } from "./scenes.js";
 import { startStack } from "./stack.js";
 
@@ -10,6 +13,20 @@ const RUNS = 7;
 
 const { admin, browser, stop } = await startStack();
 const owner = await admin.tenant("bench", { requests_per_second: 1_000_000 });
+
+/**
+ * `fetch` would spend minutes of CPU on this many requests.
+ * @param {string} number
+ */
+async function setGoal(number) {
+  const headers = { authorization: `Bearer ${owner.token}`, "content-type": "application/json" };
+  /** @type {IncomingMessage} */
+  const response = await new Promise((resolve, reject) => {
+    const sent = request(`${owner.url}/v1/sessions/s${number}/goal`, { method: "POST", headers }, resolve);
+    sent.on("error", reject).end(JSON.stringify({ objective: `Goal number ${number}` }));
+  });
+  if (response.resume().statusCode !== 200) throw new Error(`setting a goal answered ${String(response.statusCode)}`);
+}
 
 /**
  * From the start of navigation, sign-in included, to the frame after `selectors` all match.
@@ -47,8 +64,7 @@ try {
   await owner.round("large", { diff: largeDiff(DIFF_BYTES) });
   let made = 1;
   const write = async () => {
-    while (made < GOALS)
-      await owner.on(`s${String(made++)}`, "POST goal", { objective: `Goal number ${String(made)}` });
+    while (made < GOALS) await setGoal(String(made++));
   };
   await Promise.all(Array.from({ length: WRITERS }, write));
   // The chip appears only once the counts have arrived.

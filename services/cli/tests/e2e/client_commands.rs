@@ -4,12 +4,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use goalpost_client::Session;
-use goalpost_schemas::{CommandKind, Event, TenantSettings};
+use goalpost_schemas::{CommandKind, Event, Hash, TenantSettings};
 use goalpost_testkit::{ADMIN_TOKEN, Outcome, Stack, Tenant, http, outcome, scratch};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
+
+use crate::gateway::Database;
 
 /// Someone with a token, and a folder to work in.
 struct Shell {
@@ -196,13 +198,26 @@ async fn the_admin_manages_a_tenant_and_its_tokens() {
 }
 
 #[tokio::test]
-async fn a_page_address_holds_a_ticket_that_works_once() {
-    let (shell, _) = Shell::owner().await;
-    let address = shell.text("page -s 'a b'").await;
-    let (place, ticket) = address.trim().split_once("&ticket=").unwrap();
-    assert_eq!(place, format!("{}/#goal?session=a+b", shell.stack.url()));
-    let redeem =
-        || http().post(format!("{}/v1/tickets/redeem", shell.stack.url())).json(&json!({"ticket": ticket})).send();
-    assert_eq!(redeem().await.unwrap().json::<Value>().await.unwrap()["token"], shell.token);
-    assert_eq!(redeem().await.unwrap().status(), 404);
+async fn a_page_address_holds_a_ticket_that_works_once_and_expires() {
+    let ((shell, _), database) = (Shell::owner().await, Database::shared().await);
+    let issue = async || {
+        let address = shell.text("page -s 'a b'").await;
+        address.trim().strip_prefix(&format!("{}/#goal?session=a+b&ticket=", shell.stack.url())).unwrap().to_owned()
+    };
+    let redeem = async |ticket: &str| {
+        let request = http().post(format!("{}/v1/tickets/redeem", shell.stack.url())).json(&json!({"ticket": ticket}));
+        request.send().await.unwrap().json::<Value>().await.unwrap()
+    };
+    let (first, second) = (issue().await, issue().await);
+    for secret in [&first, &shell.token] {
+        assert_eq!(database.tables_holding(secret).await, [""; 0]);
+    }
+    assert_eq!(redeem(&first).await["token"], shell.token);
+    assert_eq!(redeem(&first).await["code"], "no_ticket");
+
+    let own = format!("issuer = '{}'", Hash::of([&shell.token]));
+    database.run(&format!("UPDATE page_tickets SET expires_at = now() WHERE {own}")).await;
+    assert_eq!(redeem(&second).await["code"], "no_ticket");
+    issue().await;
+    assert_eq!(database.count(&format!("page_tickets WHERE {own}")).await, 1);
 }

@@ -16,11 +16,11 @@ use crate::output::{brief, grouped, harmless};
 pub enum Change {
     /// Set a new goal in place of any current one. The session's host carries it out
     Set {
-        #[command(flatten)]
-        wording: Wording,
         /// Print the first round's prompt, and change nothing
         #[arg(long)]
         dry_run: bool,
+        #[command(flatten)]
+        wording: Wording,
     },
     /// Change the goal. A repeatable flag replaces its whole list, and '' empties it
     Edit(Wording),
