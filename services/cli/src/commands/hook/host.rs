@@ -30,6 +30,7 @@ use crate::output::{brief, say};
 
 /// Claude Code can end without a last hook. If it has not, its next hook starts another host.
 const MAX_QUIET: Duration = Duration::from_secs(2 * 3600);
+const DETACH_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_HOOKS_AT_ONCE: usize = 64;
 
 struct Host {
@@ -42,6 +43,8 @@ struct Host {
     session_folder: PathBuf,
     report_to: Mutex<Option<PathBuf>>,
     stop: CancellationToken,
+    /// Cancelled once no hook can reach this process, and its files are dealt with.
+    gone: CancellationToken,
     _connection: Connection,
 }
 
@@ -65,6 +68,7 @@ pub(super) async fn run(args: &Args, id: SessionId) -> Result<ExitCode> {
     };
     drop(socket);
     let left = host.leave().await;
+    host.gone.cancel();
     hooks.join_all().await;
     served.and(left).map(|()| ExitCode::SUCCESS)
 }
@@ -83,6 +87,7 @@ impl Host {
             session_folder: session_folder(data_dir.path(), session.id()),
             report_to: Mutex::default(),
             stop: crate::signals::stop_signal()?,
+            gone: CancellationToken::new(),
             session,
             workspace,
             _connection: connection,
@@ -112,16 +117,27 @@ impl Host {
         let (input, mut output) = stream.into_split();
         let mut lines = FramedRead::new(input, LinesCodec::new_with_max_length(MAX_HOOK_BYTES));
         let hook: Hook = json::parse(lines.next().await.context("the hook sent nothing")??.as_bytes())?;
-        let (is_command, is_last) = (hook.command().is_some(), hook.ends_session());
+        let (may_end_goal, is_last) = (hook.is_slow(), hook.ends_session());
         let answer = match hook.command() {
             Some(words) => self.claude.on_command(self.carry_out(words), lines.next()).await,
             None => self.claude.on_hook(hook, lines.next()).await,
         };
-        // `/goalpost status` in a session without a goal leaves nothing running.
-        if is_last || (is_command && self.claude.has_no_open_goal().await) {
+        if is_last {
             self.stop.cancel();
+        } else if may_end_goal && !self.claude.is_in_turn() && self.claude.has_no_open_goal().await {
+            self.make_way().await;
         }
         Ok(output.write_all(answer.into_json().to_string().as_bytes()).await?)
+    }
+
+    /// Ends this host before the person can set the next goal, which must not land in one that is on its way out.
+    async fn make_way(&self) {
+        if self.claude.has_had_goal() {
+            // The runtime ends by itself, after letting go of the baseline.
+            tokio::time::timeout(DETACH_PATIENCE, self.gone.cancelled()).await.ok();
+        }
+        self.stop.cancel();
+        self.gone.cancelled().await;
     }
 
     async fn carry_out(&self, words: &str) -> Result<Commanded> {
@@ -134,7 +150,11 @@ impl Host {
             !needs_verifier || self.verifier.serves(&*self.claude),
             "Claude Code cannot lend its model, and {NOT_CONFIGURED}"
         );
-        let (goal, text) = request.apply(&self.session, &self.directory, &self.verifier).await?;
+        let (goal, mut text) = request.apply(&self.session, &self.directory, &self.verifier).await?;
+        // That text says what the goal waits for, which for one more moment is the hold of an idle Claude.
+        if goal.armed {
+            text = format!("Goal: {}\nVerifier: {}", brief(&goal.objective, 200), self.verifier);
+        }
         if request.is_new_goal() || request.report_to.is_some() {
             *self.report_to.lock() = request.report_to;
         }

@@ -43,6 +43,7 @@ pub struct Claude {
 
 #[derive(Default)]
 struct State {
+    has_had_goal: bool,
     turn_is_running: bool,
     /// goalpost ended the turn, and Claude has yet to be told.
     must_halt: bool,
@@ -71,7 +72,7 @@ impl Claude {
     /// Answers `/goalpost`, which `command` carries out. `hung_up` is ready when Claude Code gives up on the hook.
     pub async fn on_command(&self, command: impl Future<Output = Result<Commanded>>, hung_up: impl Future) -> Answer {
         // No hook tells of Esc. Its end must be in before the command, or it would stop the new goal.
-        let was_interrupted = self.state.lock().turn_is_running;
+        let was_interrupted = self.is_in_turn();
         self.go_idle(Outcome::Interrupted).await;
         if was_interrupted {
             self.needs_runtime.cancel();
@@ -117,6 +118,14 @@ impl Claude {
             HookEvent::Other => {}
         }
         Answer::Nothing
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.state.lock().turn_is_running
+    }
+
+    pub fn has_had_goal(&self) -> bool {
+        self.state.lock().has_had_goal
     }
 
     /// False when the server cannot say.
@@ -260,6 +269,11 @@ impl Agent for Claude {
     async fn rejoin(&self, _prompt: Option<&str>) -> Result<bool> {
         self.state.lock().turn_is_running = true;
         Ok(true)
+    }
+
+    /// The tools come from `goalpost mcp`, but this is how an adapter hears of a goal.
+    async fn offer_tools(&self, _offered: bool) {
+        self.state.lock().has_had_goal = true;
     }
 
     async fn notify(&self, _line: &str) {
