@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 pub use deployment::{Deployment, Service};
 pub use goalpost_local::{Process, Signal, free_port};
 pub use manual::{manual, repository};
-pub use program::{Outcome, binary, goalpost, http, outcome, tool};
+pub use program::{Outcome, binary, goalpost, http, outcome, outcome_within, tool};
 pub use scratch::scratch;
 pub use stack::Stack;
 pub use tenant::Tenant;

@@ -48,7 +48,12 @@ pub struct Outcome {
 
 /// Runs a command to its end.
 pub async fn outcome(command: &mut Command) -> Outcome {
-    let output = tokio::time::timeout(PATIENCE, command.output()).await.expect("the command did not end").unwrap();
+    outcome_within(PATIENCE, command).await
+}
+
+/// Runs a command that does several slow things to its end.
+pub async fn outcome_within(patience: std::time::Duration, command: &mut Command) -> Outcome {
+    let output = tokio::time::timeout(patience, command.output()).await.expect("the command did not end").unwrap();
     let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
     Outcome { status: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
