@@ -20,7 +20,7 @@ use crate::llm::LlmServer;
 use crate::report::{Report, Table, count, number, plots_of};
 use crate::rig::Rig;
 use crate::roster::Registrar;
-use crate::scenario::Span;
+use crate::scenario::{Span, Transport};
 use crate::{Scenario, Setting};
 
 const VERIFIER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -38,7 +38,7 @@ pub enum Fault {
     KillDriver,
     /// kill -9 each verifier in turn
     KillVerifier,
-    /// SIGTERM each driver in turn; no request may fail
+    /// SIGTERM each driver in turn; no HTTP request may fail
     StopDriver,
     /// Freeze a driver until its partitions have moved, and wake it
     FreezeDriver,
@@ -159,7 +159,9 @@ fn broken_by_load(fault: Fault, figures: &Figures) -> Vec<String> {
     let mut broken: Vec<_> =
         figures.faults.examples.iter().map(|fault| format!("{:?}: {}", fault.kind, fault.detail)).collect();
     broken.extend((figures.latency.total.count == 0).then(|| "no round was finished".to_owned()));
-    let failure = figures.last_failure.as_ref().filter(|_| fault == Fault::StopDriver);
+    // A gateway resends for its hosts during a handover. Hosts on NATS are told to do so themselves.
+    let must_not_fail = fault == Fault::StopDriver && figures.scenario.transport == Transport::Http;
+    let failure = figures.last_failure.as_ref().filter(|_| must_not_fail);
     broken.extend(failure.map(|cause| format!("{} requests failed, the last with {cause}", figures.failed_requests)));
     broken
 }
