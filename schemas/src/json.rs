@@ -1,8 +1,16 @@
-//! Reads JSON from outside.
+//! Reads JSON from outside, and writes our own.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::Problem;
+
+/// Starts with room for a usual message, since growing by steps is a large part of the cost of writing one.
+pub fn write(value: &(impl Serialize + ?Sized)) -> String {
+    let mut json = Vec::with_capacity(3072);
+    serde_json::to_writer(&mut json, value).expect("our types are plain data");
+    String::from_utf8(json).expect("JSON is UTF-8")
+}
 
 /// Parses a request body. The problem names the field at fault.
 ///

@@ -1,12 +1,15 @@
 //! The connection to NATS.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use tokio::sync::watch;
+
+use crate::replies::Mailbox;
 
 /// Messages that one subscription holds before NATS drops more. Their senders resend.
 const SUBSCRIPTION_CAPACITY: usize = 16_384;
@@ -37,6 +40,7 @@ pub struct Config {
 #[derive(Clone)]
 pub struct Bus {
     client: Client,
+    pub(crate) mailbox: Arc<Mailbox>,
     connections: watch::Receiver<()>,
 }
 
@@ -61,7 +65,7 @@ impl Bus {
             .await
             .map_err(|error| anyhow!("cannot connect to NATS at {}: {error}", hosts.join(", ")))?;
         connections.mark_unchanged();
-        Ok(Self { client, connections })
+        Ok(Self { mailbox: Arc::new(Mailbox::open(&client).await?), client, connections })
     }
 
     pub fn client(&self) -> &Client {

@@ -4,6 +4,7 @@
 //! whatever is owed can be read from Postgres, so a lost message costs time and nothing else.
 
 mod connect;
+mod replies;
 mod request;
 pub mod subjects;
 

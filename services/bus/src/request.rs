@@ -3,11 +3,13 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
-use async_nats::{HeaderMap, Message, Request, RequestErrorKind, Subject};
-use backon::{ExponentialBuilder, Retryable};
+use async_nats::client::PublishErrorKind;
+use async_nats::{HeaderMap, Message, PublishError, Subject};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use goalpost_schemas::internal::{Envelope, Reply};
-use goalpost_schemas::{Problem, SessionKey};
+use goalpost_schemas::{Problem, SessionKey, json};
+use tokio::time::Instant;
 
 use crate::{Bus, subjects};
 
@@ -22,6 +24,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_millis(200))
     .with_jitter()
     .without_max_times();
+
 const TRACEPARENT: &str = "traceparent";
 
 impl Bus {
@@ -29,21 +32,27 @@ impl Bus {
     /// The current span's context travels in the message's headers.
     pub async fn submit(&self, envelope: &Envelope) -> Result<Reply, Problem> {
         let shard = SessionKey::of(&envelope.tenant, &envelope.session).shard();
-        let payload = Bytes::from(serde_json::to_vec(envelope).expect("an envelope is plain data"));
+        let payload = Bytes::from(json::write(envelope));
         let trace = goalpost_telemetry::traceparent(&tracing::Span::current());
-        let attempts = (|| self.attempt(shard, payload.clone(), trace.as_deref()))
-            .retry(BACKOFF)
-            .when(|problem| problem.status == 503);
-        let timed_out = |_| Err(Problem::unavailable("no driver answered in time; send the request again"));
-        tokio::time::timeout(PATIENCE + PAST_DEADLINE, attempts).await.unwrap_or_else(timed_out)
+        let (give_up, mut pauses) = (Instant::now() + PATIENCE + PAST_DEADLINE, None);
+        loop {
+            let until = give_up.min(Instant::now() + ATTEMPT_TIMEOUT);
+            match self.attempt(subjects::inputs(shard), payload.clone(), trace.as_deref(), until).await {
+                Err(problem) if problem.status == 503 => {}
+                answer => return answer,
+            }
+            tokio::time::sleep(pauses.get_or_insert_with(|| BACKOFF.build()).next().unwrap_or_default()).await;
+            if Instant::now() >= give_up {
+                return Err(Problem::unavailable("no driver answered in time; send the request again"));
+            }
+        }
     }
 
     /// Whether a driver has just made a commit for us. Each call asks for another shard.
     pub async fn ping_drivers(&self) -> bool {
         static NEXT_SHARD: AtomicU8 = AtomicU8::new(0);
         let subject = subjects::ping(NEXT_SHARD.fetch_add(37, Ordering::Relaxed));
-        let request = Request::new().timeout(Some(ATTEMPT_TIMEOUT));
-        self.is_connected() && self.client().send_request(subject, request).await.is_ok_and(|m| decode(&m).is_ok())
+        self.attempt(subject.into(), Bytes::new(), None, Instant::now() + ATTEMPT_TIMEOUT).await.is_ok()
     }
 
     /// Publishes a message that may be lost. It is dropped while NATS is out of reach, so that the caller never waits.
@@ -58,22 +67,36 @@ impl Bus {
         }
     }
 
-    async fn attempt(&self, shard: u8, payload: Bytes, trace: Option<&str>) -> Result<Reply, Problem> {
+    async fn attempt(
+        &self,
+        to: Subject,
+        payload: Bytes,
+        trace: Option<&str>,
+        until: Instant,
+    ) -> Result<Reply, Problem> {
         if !self.is_connected() {
             return Err(Problem::unavailable("NATS is out of reach"));
         }
-        let mut request = Request::new().payload(payload).timeout(Some(ATTEMPT_TIMEOUT));
-        if let Some(trace) = trace {
-            request = request.headers(headers(trace));
+        let (reply_to, mut expected) = self.mailbox.expect();
+        let exchange = async {
+            match trace {
+                Some(trace) => {
+                    Box::pin(self.client().publish_with_reply_and_headers(to, reply_to, headers(trace), payload)).await
+                }
+                None => self.client().publish_with_reply(to, reply_to, payload).await,
+            }
+            .map_err(|error| self.not_sent(&error))?;
+            decode(&(&mut expected.reply).await.unwrap_or_default())
+        };
+        tokio::time::timeout_at(until, exchange).await.unwrap_or_else(|_| Err(Problem::unavailable("no reply came")))
+    }
+
+    fn not_sent(&self, error: &PublishError) -> Problem {
+        if error.kind() != PublishErrorKind::MaxPayloadExceeded {
+            return Problem::unavailable(error.to_string());
         }
-        match self.client().send_request(subjects::inputs(shard), request).await {
-            Ok(message) => decode(&message),
-            Err(error) if error.kind() == RequestErrorKind::MaxPayloadExceeded => Err(Problem::too_large(format!(
-                "apart from its evidence, a request must fit a NATS message of {} bytes; send less at once",
-                self.client().max_payload()
-            ))),
-            Err(error) => Err(Problem::unavailable(error.to_string())),
-        }
+        let limit = self.client().max_payload();
+        Problem::too_large(format!("apart from its evidence, a request must fit a NATS message of {limit} bytes"))
     }
 }
 
@@ -83,11 +106,11 @@ fn headers(trace: &str) -> HeaderMap {
     headers
 }
 
-fn decode(message: &Message) -> Result<Reply, Problem> {
-    match serde_json::from_slice(&message.payload) {
+fn decode(reply: &[u8]) -> Result<Reply, Problem> {
+    match serde_json::from_slice(reply) {
         Ok(Reply::Problem(problem)) => Err(problem),
         Ok(reply) => Ok(reply),
-        Err(error) => Err(Problem::unavailable(format!("the driver's reply does not decode: {error}"))),
+        Err(_) => Err(Problem::unavailable("no driver answered")),
     }
 }
 

@@ -3,7 +3,7 @@
 use goalpost_bus::async_nats::Subject;
 use goalpost_bus::{Bus, subjects};
 use goalpost_schemas::internal::{JobNews, Reply};
-use goalpost_schemas::{Problem, SessionCommands, SessionKey};
+use goalpost_schemas::{Problem, SessionCommands, SessionKey, json};
 use goalpost_store::EvidenceBody;
 
 use crate::batch::{Batch, encode};
@@ -28,11 +28,13 @@ pub async fn announce(bus: &Bus, batch: &mut Batch, requests: &[Request]) {
     for (key, draft) in &batch.drafts {
         publish_commands(bus, *key, draft).await;
     }
-    for (request, reply) in requests.iter().zip(batch.replies.drain(..)) {
-        // The gateway reads a goal that does not fit a message from its row.
-        let reply = if reply.len() > bus.client().max_payload() { encode(&Reply::Done) } else { reply };
-        respond(bus, request.reply_to.clone(), reply).await;
-    }
+    // The gateway reads a goal that does not fit a message from its row.
+    let max_bytes = bus.client().max_payload();
+    let replies =
+        batch.replies.drain(..).map(|reply| if reply.len() > max_bytes { encode(&Reply::Done) } else { reply });
+    let owed: Vec<_> =
+        requests.iter().zip(replies).filter_map(|(request, reply)| Some((request.reply_to.as_ref()?, reply))).collect();
+    bus.reply_all(owed).await;
 }
 
 pub async fn refuse(bus: &Bus, reply_to: Option<Subject>, problem: Problem) {
@@ -74,9 +76,9 @@ async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
     if session.command_seq() > previous {
         let (tenant, commands) = (session.tenant().clone(), session.commands(previous));
         let subject = subjects::commands(&tenant, key).into();
-        let mut json = Vec::with_capacity(2048);
+
         let message = SessionCommands { tenant, session: session.id().clone(), previous, commands };
-        serde_json::to_writer(&mut json, &message).expect("commands are plain data");
+
         let span = goalpost_telemetry::span!(
             draft.trace.as_deref(),
             "send goalpost.v1.commands.{tenant}.{key}",
@@ -87,6 +89,6 @@ async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
             goalpost.commands = message.commands.len(),
         );
         let trace = span.id().and_then(|_| goalpost_telemetry::traceparent(&span));
-        bus.tell(subject, json, trace.as_deref()).await;
+        bus.tell(subject, json::write(&message).into(), trace.as_deref()).await;
     }
 }

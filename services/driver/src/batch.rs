@@ -188,9 +188,7 @@ fn kept_key(request: &Request) -> Option<Hash> {
 }
 
 pub fn encode(reply: &Reply) -> Vec<u8> {
-    let mut json = Vec::with_capacity(if matches!(reply, Reply::Done) { 8 } else { 1024 });
-    serde_json::to_writer(&mut json, reply).expect("a reply is plain data");
-    json
+    serde_json::to_vec(reply).expect("a reply is plain data")
 }
 
 pub fn set_aside() -> Problem {

@@ -196,7 +196,13 @@ impl Draft {
         // Moving the alarm costs index writes, and waking early costs next to nothing. So it is not moved later.
         let (stored, wanted) = (listing.as_ref().and_then(|listing| listing.wake_at), session.wake_at());
         let will_do = |at: &Millis| *at > now && session.in_progress() && wanted.is_none_or(|wanted| *at <= wanted);
-        let current = Some(Listing::of(session, stored.filter(will_do).or(wanted)));
+        let wake_at = stored.filter(will_do).or(wanted);
+        let has_new_words =
+            self.entries.iter().any(|entry| matches!(entry.fact, Fact::GoalSet { .. } | Fact::Edited { .. }));
+        let current = match listing.as_ref().filter(|_| !has_new_words) {
+            Some(old) => Some(Listing::with_search(session, wake_at, old.search.clone())),
+            None => Some(Listing::of(session, wake_at)),
+        };
         self.listing_changed = *listing != current;
         *listing = current;
         if !self.entries.is_empty() {

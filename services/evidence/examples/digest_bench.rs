@@ -93,7 +93,7 @@ fn sorted_times(turn: &TurnEvidence) -> Vec<Duration> {
 fn main() {
     println!("{:34}{}", "median (best) time for bytes", SIZES.map(|size| format!("{size:>20}")).concat());
     let only = std::env::args().nth(1).unwrap_or_default();
-for (name, shape) in SHAPES.into_iter().filter(|(name, _)| name.starts_with(&only)) {
+    for (name, shape) in SHAPES.into_iter().filter(|(name, _)| name.starts_with(&only)) {
         let checks = vec![CheckResult { command: "pytest -q".into(), exit_code: Some(0), output: "12 passed".into() }];
         let (mut turn, mut files) = (TurnEvidence { diff: String::new(), checks }, 0..);
         let times = SIZES.map(|size| {

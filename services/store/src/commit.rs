@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use goalpost_core::{Entry, Session};
 use goalpost_schemas::text::one_line;
-use goalpost_schemas::{Hash, Millis, Phase, ReasonCode, SessionKey, Source, TenantId, Usage, Webhook};
+use goalpost_schemas::{Hash, Millis, Phase, ReasonCode, SessionKey, Source, TenantId, Usage, Webhook, json};
 use serde_json::value::RawValue;
 use tokio_postgres::types::ToSql;
 use uuid::Uuid;
@@ -35,6 +35,11 @@ impl Listing {
             one_line(&[session.id().as_str(), goal.name.unwrap_or_default(), objective].join(" "), usize::MAX)
                 .to_lowercase()
         });
+        Self::with_search(session, wake_at, search)
+    }
+
+    pub fn with_search(session: &Session, wake_at: Option<Millis>, search: Option<String>) -> Self {
+        let goal = session.summary();
         Self {
             phase: goal.map(|goal| goal.phase),
             code: goal.and_then(|goal| goal.code),
@@ -58,7 +63,7 @@ pub struct SessionRow<'a> {
 
 impl<'a> SessionRow<'a> {
     pub fn new(key: SessionKey, session: &'a Session, recent_ids: &'a [Hash], listing: Option<&'a Listing>) -> Self {
-        Self { key, session, recent_ids, listing, state: json(session) }
+        Self { key, session, recent_ids, listing, state: json::write(session) }
     }
 
     pub fn state_bytes(&self) -> usize {
@@ -150,7 +155,7 @@ impl Lease {
             column!(log, (key, ..) => key_uuid(*key)),
             column!(log, (_, session, _) => bigint(session.log_seq())),
             column!(log, (_, session, _) => bigint(session.updated_at())),
-            column!(log, (.., entries) => json(entries)),
+            column!(log, (.., entries) => json::write(entries)),
             column!(seen, (key, ..) => key_uuid(*key)),
             column!(seen, (_, seq, _) => bigint(*seq)),
             column!(seen, (.., ids) => packed(ids)),
@@ -171,7 +176,7 @@ impl Lease {
             column!(usage, (_, spent) => spent.cost_usd),
             column!(webhooks, (_, webhook) => webhook.data.tenant.as_str()),
             column!(webhooks, (key, _) => key_uuid(*key)),
-            column!(webhooks, (_, webhook) => json(webhook)),
+            column!(webhooks, (_, webhook) => json::write(webhook)),
         ];
         self.call(&CALL, &parameters).await?;
         self.batch += 1;
@@ -187,12 +192,6 @@ impl EvidenceBody {
     fn blob(&self) -> Option<Hash> {
         if let Self::Blob(hash) = self { Some(*hash) } else { None }
     }
-}
-
-fn json(value: &impl serde::Serialize) -> String {
-    let mut json = Vec::with_capacity(2048);
-    serde_json::to_writer(&mut json, value).expect("state is plain data");
-    String::from_utf8(json).expect("JSON is UTF-8")
 }
 
 fn packed(ids: &[Hash]) -> Vec<u8> {

@@ -35,7 +35,7 @@ fn respond(status: StatusCode, media_type: &'static str, body: impl Into<axum::b
 }
 
 pub fn to_json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("wire types are plain data")
+    goalpost_schemas::json::write(value)
 }
 
 pub fn refuse(problem: &Problem) -> Response {
@@ -137,7 +137,7 @@ pub enum Either<A, B> {
 impl<A: Answer, B: Answer> Answer for Either<A, B> {
     fn content(schemas: &mut SchemaGenerator) -> Value {
         let forms = [A::content(schemas), B::content(schemas)];
-        Value::Object(forms.iter().filter_map(Value::as_object).cloned().flatten().collect())
+        Value::Object(forms.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect())
     }
 
     fn send(self) -> Response {
