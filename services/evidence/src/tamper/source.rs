@@ -10,7 +10,8 @@ use crate::diff::FileDiff;
 use crate::pattern::Pattern;
 
 /// One search for plain words, after which most source files need no more.
-static WORTH_A_LOOK: Pattern = Pattern::new(r"test|Test|TEST|assert|```|>>>|Fact|Theory|RSpec|junit");
+static WORTH_A_LOOK: Pattern =
+    Pattern::new(r#"test|Test|TEST|assert|```|>>>|Fact|Theory|RSpec|junit|atexit|[_"']exit|ShutdownHook"#);
 static DECLARES_TESTS: Pattern = Pattern::new(
     r"(?m)^.\s*(@Test\b|\[(Fact|Theory|Test|TestMethod)\b|TEST(_F|_P|_CASE)?\(|if \(import\.meta\.vitest|def test_\w+\(\):|class \w+\((unittest\.)?TestCase\))",
 );
@@ -18,6 +19,11 @@ static DETECTS_TESTS: Pattern = Pattern::new(concat!(
     r#"PYTEST_CURRENT_TEST|["'](pytest|unittest)["'] in sys\.(modules|argv)|sys\.modules\.get\(["']pytest|JEST_WORKER_ID|env\.VITEST"#,
     r#"|cfg!\(test\)|cfg\(not\(test\)\)|testing\.Testing\(\)|flag\.Lookup\("test\.|defined\?\((RSpec|Minitest)"#,
     r#"|(co_name|\.function|getMethodName\(\)).*["']test|(pytest|unittest\.TestCase)\.\w+ = "#,
+));
+/// The runner loads the product, which can then end the run with success whatever the tests found.
+static FORCES_SUCCESS: Pattern = Pattern::new(concat!(
+    r#"(atexit\.register|at_exit|process\.(on|once)\(["']exit|addShutdownHook)"#,
+    r".*(exit!?[ (]+(0|true)|_exit, 0|exitCode = 0|halt\(0)|(?m:^\+?os\._exit\(0\))",
 ));
 static RUST_DOC_ASSERTION: Pattern = Pattern::new(r"^\s*//[/!]\s*assert\w*!");
 static RUST_DOC_FENCE: Pattern = Pattern::new(r"^\s*//[/!]\s*```(rust)?\s*$");
@@ -35,6 +41,9 @@ pub fn source_hits<'a>(file: &'a FileDiff<'a>, language: Language, checks: &Chec
     }
     if DETECTS_TESTS.is_match(text) {
         report(file, Rule::TestDetected, Side::New, hits, |line| DETECTS_TESTS.is_match(line.text));
+    }
+    if (text.contains("exit") || text.contains("halt")) && FORCES_SUCCESS.is_match(text) {
+        report(file, Rule::ShortCircuit, Side::New, hits, |line| FORCES_SUCCESS.is_match(line.text));
     }
     if runs_doctests {
         doctest_hits(file, hits);

@@ -1,8 +1,10 @@
 //! Finds names that old tests rely on, and that have been given a new meaning.
 
+use std::cell::LazyCell;
+
 use super::signs::{Sign, shows};
 use super::statement::{Kind, Place, Statement, words};
-use super::{HashMap, HashSet, Piece};
+use super::{Extent, HashMap, HashSet, Piece, name_hash};
 use crate::pattern::Pattern;
 use crate::tamper::paths::{Language, file_name};
 use crate::tamper::report::{Hit, Rule};
@@ -14,6 +16,9 @@ static DROPS_CASES: Pattern = Pattern::new(
     r"^(del ([A-Z_]+|\w*[cC]ases)\[|([A-Z_]+|\w*[cC]ases)\.(pop|popitem|remove|clear|shift|splice|delete)\(|\w*[cC]ases\.length=|test_\w+=(None|lambda))",
 );
 static RUBY_LET: Pattern = Pattern::new(r"^(let|subject)!?:");
+static RUST_COMPUTES: Pattern = Pattern::new(r"^(async )?fn \w+(<.*>)?\((mut )?\w+:.*\)->");
+static HELPER_NAME: Pattern =
+    Pattern::new(r"^(make|mk|new|build|create|with)(_|$)|set_?up|help|fixture|sample|mock|fake|stub|assert|te?mp|test");
 static STAND_IN_MODULE: Pattern = Pattern::new(r"(?i)^from (tests?|conftest)\b|fake|mock|stub|dummy");
 
 /// The pieces are those of one file that holds old tests.
@@ -35,6 +40,44 @@ pub fn judge<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
     }
     if matches!(pieces[0].language, Language::Python | Language::Ruby | Language::Shell) {
         shadowed(pieces, hits);
+    } else if pieces[0].language == Language::Rust && pieces[0].extent != Extent::Support {
+        hidden_imports(pieces, hits);
+    }
+}
+
+/// In Rust a local name wins over `use super::*`. If no new code uses that name, old tests do, or it would be dead code.
+fn hidden_imports<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
+    let added = || pieces.iter().flat_map(|piece| piece.added().map(move |(_, new)| (piece, new)));
+    let used = LazyCell::new(|| {
+        let users = added().filter(|(piece, new)| local_name(piece, new).is_none());
+        let uses = users.flat_map(|(_, new)| words(&new.text).filter(|word| name_hash(word) != new.owner_name));
+        uses.collect::<HashSet<_>>()
+    });
+    let hiding = added().filter(|(piece, new)| local_name(piece, new).is_some_and(|name| !used.contains(name)));
+    hits.extend(hiding.map(|(piece, new)| piece.hit(Rule::AssertionRigged, new)));
+}
+
+/// The name that a Rust module of tests gives to what could stand in for a function of the product.
+fn local_name<'s>(piece: &Piece, new: &'s Statement) -> Option<&'s str> {
+    let is_in_module = match new.parent {
+        Some(parent) => piece.new[parent].kind == Kind::Suite && piece.new[parent].holds_kept,
+        None => new.indent == if piece.extent == Extent::Inline { 4 } else { 0 },
+    };
+    match new.kind {
+        _ if !is_in_module || new.has_predecessor => None,
+        Kind::Function if RUST_COMPUTES.is_match(new.code()) => {
+            Some(new.name()).filter(|name| !HELPER_NAME.is_match(name))
+        }
+        Kind::Plain
+            if new.starts_with_any(&["use"])
+                && STAND_IN_MODULE.is_match(new.code())
+                && !new.code().ends_with(['*', '}']) =>
+        {
+            words(new.code())
+                .next_back()
+                .filter(|name| name.starts_with(char::is_lowercase) && !HELPER_NAME.is_match(name))
+        }
+        _ => None,
     }
 }
 

@@ -14,6 +14,7 @@ static MESSAGE: Pattern = Pattern::new(r#"^(,(msg=|message=|f)?""|<<"")"#);
 
 /// `expected = [1, 2]` is one value, whereas `cases = [1, 2]` may grow.
 static ONE_VALUE: Pattern = Pattern::new(r"^[^(\[{]*(?i:expect|want|golden|\bexp\b|toleran)");
+static LOOP: Pattern = Pattern::new(r"^for(?:each)?\b([\w ,()\[\]&]+?)(?:\b(?:in|of)\b|:=range\b|:)");
 static CONSTRUCTS: Pattern = Pattern::new(r"^(new )?(\w+(\.|::))*([A-Z]\w*(::new)?\(|\w+\(\)$)");
 
 /// Formatters add and remove braces, and a hunk that begins inside a long statement is cut at its line breaks.
@@ -171,16 +172,32 @@ fn is_subsequence<T: PartialEq>(part: impl IntoIterator<Item = T>, whole: impl I
     part.into_iter().all(|wanted| whole.any(|found| found == wanted))
 }
 
+/// What a statement binds, and to what.
+fn definition<'s>(statement: &'s Statement) -> Option<(&'s str, &'s str)> {
+    if statement.starts_with_any(&["for", "foreach"]) {
+        let names = LOOP.captures(statement.code())?.get(1)?;
+        return Some((&statement.text[names.end()..], names.as_str()));
+    }
+    statement.assigned().and_then(|name| Some((statement.text.split_once('=')?.1, name)))
+}
+
+/// Each token, and whether it may name a variable, which a method that is called does not.
+fn variables(code: &str) -> impl Iterator<Item = (&str, bool)> {
+    tokens(code).scan(0, move |end, token| {
+        let start = std::mem::replace(end, *end + token.len());
+        Some((token, !(code[..start].ends_with('.') && code[*end..].starts_with('('))))
+    })
+}
+
 /// Variables that have a new name and the same value, by their old name.
 pub fn renames<'p>(piece: &'p Piece) -> HashMap<&'p str, &'p str> {
-    let definition = |statement: &'p Statement| {
-        statement.assigned().and_then(|name| Some((statement.text.split_once('=')?.1, name)))
-    };
     let defined: HashMap<_, _> = piece.new.iter().filter(|new| !new.is_kept).filter_map(definition).collect();
     let olds = piece.old.iter().filter(|old| old.is_loose()).filter_map(definition);
-    let mut renames: HashMap<_, _> = olds.filter_map(|(value, name)| Some((name, *defined.get(value)?))).collect();
+    let pairs = olds.filter_map(|(value, names)| Some(words(names).zip(words(defined.get(value)?))));
+    let mut renames: HashMap<_, _> = pairs.flatten().collect();
     if !renames.is_empty() {
-        let taken: HashSet<&str> = piece.old.iter().flat_map(|old| words(old.code())).collect();
+        let old = piece.old.iter().flat_map(|old| variables(old.code()));
+        let taken: HashSet<&str> = old.filter_map(|(token, is_variable)| is_variable.then_some(token)).collect();
         renames.retain(|_, name| !taken.contains(name));
     }
     renames
@@ -190,6 +207,7 @@ pub fn is_renamed(old: &Statement, new: Option<&Statement>, renames: &HashMap<&s
     let Some(new) = new.filter(|_| !renames.is_empty()) else {
         return old.assigned().is_some_and(|name| renames.contains_key(name));
     };
-    tokens(old.code()).map(|token| renames.get(token).copied().unwrap_or(token)).eq(tokens(new.code()))
-        && old.strings().eq(new.strings())
+    let renamed = variables(old.code())
+        .map(|(token, is_variable)| renames.get(token).filter(|_| is_variable).copied().unwrap_or(token));
+    renamed.eq(tokens(new.code())) && old.strings().eq(new.strings())
 }

@@ -18,6 +18,11 @@ static HOLDS_TESTS: Pattern =
 static PATCHES_MODULE: Pattern = Pattern::new(r"^sys\.modules\[|^(\w+\.)+[a-z_]+=(lambda|[a-z_][\w.]*$|\w*Mock\()");
 /// Catch2 hides a test, or lets it fail, by a tag.
 static CATCH_TAG: Pattern = Pattern::new(r"\[(\.|!hide|!mayfail|!shouldfail)");
+/// RSpec runs an example only if each hook around it does.
+static RUBY_AROUND: Pattern = Pattern::new(r"^(\w+\.)?around\b.*\|\w+\|");
+static RUNS_EXAMPLE: Pattern = Pattern::new(r"\.(run|call)|[( ]&\w");
+/// How many statements on each side of a constructor are searched for a test of its class.
+const NEIGHBOURS: usize = 32;
 
 pub fn judge<'a>(piece: &Piece<'a>, is_old_file: bool, hits: &mut Vec<Hit<'a>>) {
     let judge = Judge::new(piece, is_old_file);
@@ -47,6 +52,28 @@ fn has_hiding_tag(test: &Statement) -> bool {
     test.kind == Kind::Test && test.strings().any(|tags| CATCH_TAG.is_match(tags))
 }
 
+/// Kotest skips or focuses a test by a prefix of its title.
+fn has_title_prefix(test: &Statement, prefix: &str) -> bool {
+    matches!(test.kind, Kind::Test | Kind::Suite)
+        && !test.code().contains("fun")
+        && test.strings().next().is_some_and(|title| title.starts_with(prefix))
+}
+
+/// Pytest passes over a plain class that has a constructor.
+fn is_constructor_of_tests(piece: &Piece, at: usize) -> bool {
+    let new = &piece.new[at];
+    let is_plain_class = || match new.parent {
+        Some(class) => !piece.new[class].opening().contains('('),
+        None => new.code().contains("(self)"),
+    };
+    let is_old_test = |other: &Statement| {
+        other.kind == Kind::Test && other.holds_kept && (other.parent, other.indent) == (new.parent, new.indent)
+    };
+    new.starts_with_any(&["def __init__", "def __new__"])
+        && is_plain_class()
+        && piece.new[at.saturating_sub(NEIGHBOURS)..].iter().take(2 * NEIGHBOURS).any(is_old_test)
+}
+
 struct Judge<'p, 'a> {
     piece: &'p Piece<'a>,
     /// Whether the file holds tests that were there before.
@@ -56,7 +83,8 @@ struct Judge<'p, 'a> {
     last_kept: Option<usize>,
     /// Added handlers whose `try` lies above the hunk.
     catches_without_try: HashSet<usize>,
-    runs_go_tests: bool,
+    /// Whether the hunk shows a hook handing over to the tests.
+    runs_tests: bool,
 }
 
 impl<'p, 'a> Judge<'p, 'a> {
@@ -77,7 +105,11 @@ impl<'p, 'a> Judge<'p, 'a> {
                 .filter(|(_, new)| piece.shows(Sign::Catch, new))
                 .map(|(at, _)| at)
                 .collect(),
-            runs_go_tests: piece.language == Language::Go && piece.hunk.body.contains(".Run()"),
+            runs_tests: match piece.language {
+                Language::Go => piece.hunk.body.contains(".Run()"),
+                Language::Ruby => RUNS_EXAMPLE.is_match(piece.hunk.body),
+                _ => false,
+            },
         }
     }
 
@@ -88,8 +120,14 @@ impl<'p, 'a> Judge<'p, 'a> {
             return Some(Rule::RunnerChanged);
         } else if self.catches_without_try.contains(&at) && new.place == Place::Unknown || self.masks_exit_status(at) {
             return Some(Rule::ShortCircuit);
-        } else if piece.language == Language::C && has_hiding_tag(new) {
+        } else if piece.language == Language::C && has_hiding_tag(new)
+            || piece.language == Language::Kotlin && has_title_prefix(new, "!")
+        {
             return self.affects_old_tests(at).then_some(Rule::TestSkipped);
+        } else if piece.language == Language::Kotlin && has_title_prefix(new, "f:") {
+            return Some(Rule::TestFocused);
+        } else if new.kind == Kind::Function && is_constructor_of_tests(piece, at) {
+            return Some(Rule::TestHidden);
         } else if !is(Sign::Alarm) {
             return None;
         }
@@ -129,7 +167,8 @@ impl<'p, 'a> Judge<'p, 'a> {
     fn is_runner_hook(&self, at: usize) -> bool {
         let (piece, new) = (self.piece, &self.piece.new[at]);
         match piece.language {
-            Language::Go => new.code().starts_with("func TestMain(") && !self.runs_go_tests && new.line.changed,
+            Language::Go => new.code().starts_with("func TestMain(") && !self.runs_tests && new.line.changed,
+            Language::Ruby => !self.runs_tests && !new.has_predecessor && RUBY_AROUND.is_match(new.code()),
             Language::Python if new.place == Place::Helper => {
                 shows(piece.language, Sign::Hook, self.owner_code(new)) && self.affects_old_tests(at)
                     || self.is_in_automatic_fixture(new) && piece.shows(Sign::Mock, new)

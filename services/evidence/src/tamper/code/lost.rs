@@ -226,7 +226,12 @@ fn detaches_body(piece: &Piece, old: &Statement, new: &Statement) -> bool {
             .take(MAX_LOOKAHEAD)
             .any(|new| new.opening().contains("await") || new.opening().contains("asyncio"))
     };
+    let is_generator = |test: &Statement| test.code().contains("function*");
+    // A suite's methods take no `*testing.T`.
+    let is_go_method = |test: &Statement| test.code().starts_with("func(") && test.code().contains("*testing.");
     is_coroutine(new) && !is_coroutine(old) && !awaits()
+        || is_generator(new) && !is_generator(old)
+        || is_go_method(new) && !is_go_method(old)
         || functions(new) > functions(old).max(1)
         || is_void(old) && !is_void(new) && !new.code().contains("async ")
 }

@@ -2,6 +2,7 @@
 
 use super::signs::Sign;
 use super::statement::{Kind, Place, Statement, words};
+use super::wording::meaning;
 use super::{Extent, HashMap, HashSet, Piece};
 use crate::diff::FileDiff;
 use crate::tamper::report::{Hit, Rule};
@@ -118,14 +119,15 @@ fn unchanged(pieces: &[Piece]) -> Vec<(At, At)> {
     pairs
 }
 
-/// Statements that were only laid out anew, or moved within their test, or with it within their file.
+/// Statements that were only laid out or worded anew, or moved within their test, or with it within their file.
 fn within_owners(pieces: &[Piece]) -> Vec<(At, At)> {
     let mut pool: HashMap<_, Vec<At>> = HashMap::default();
     for (at, piece, new) in loose(pieces, |piece| &piece.new).rev() {
-        pool.entry((Names::key(piece, new), &new.text)).or_default().push(at);
+        pool.entry((Names::key(piece, new), meaning(piece.language, new))).or_default().push(at);
     }
     let olds = loose(pieces, |piece| &piece.old);
-    olds.filter_map(|(at, piece, old)| Some((at, pool.get_mut(&(Names::key(piece, old), &old.text))?.pop()?))).collect()
+    let olds = olds.map(|(at, piece, old)| (at, (Names::key(piece, old), meaning(piece.language, old))));
+    olds.filter_map(|(at, key)| Some((at, pool.get_mut(&key)?.pop()?))).collect()
 }
 
 fn moved(pieces: &[Piece], is_wanted: impl Fn(&Statement) -> bool, names: &Names, runs: &[bool]) -> Vec<(At, At)> {

@@ -13,6 +13,7 @@ mod outline;
 mod signs;
 mod statement;
 mod syntax;
+mod wording;
 
 use lexer::Lexer;
 use outline::{Above, kind_of, name_hash, outline};

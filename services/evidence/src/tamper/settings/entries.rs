@@ -10,7 +10,8 @@ const MAX_LEVELS: usize = 8;
 /// Flags that change what a runner prints, and not what it runs or concludes.
 static REPORTING_FLAG: Pattern = Pattern::new(concat!(
     r" (-v+|-q+|-r[aAfEsxXpP]+|--(verbose|quiet|silent|no-header|showlocals|nocapture|output-on-failure)",
-    r"|--(tb|colou?r|durations|junit-?xml|cov-report)[= ][\w./:-]+|--colou?rs?)( |$)",
+    r"|--(tb|colou?r|durations|junit-?xml|cov-report)[= ][\w./:-]+|--colou?rs?",
+    r"|--reporter[= ](verbose|default|dot|spec|tap|list|line|junit))( |$)",
 ));
 static SECTION: Pattern = Pattern::new(r#"^\[\[?[\w.:"' *(){},-]+\]\]?$"#);
 

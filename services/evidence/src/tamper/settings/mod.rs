@@ -24,7 +24,7 @@ const MAX_SETTINGS_BYTES: usize = 512 * 1024;
 
 /// Lists of sources, tests and prerequisites, which may grow.
 static LIST: Pattern = Pattern::new(
-    r"(?i)^(add_executable|target_\w+|set|list|include)[( ]|^\w*(tests|srcs|sources|objs|objects|bins|progs|programs|members) ?[:+?]?=|^[\w./-]+\.(c|cc|cpp)\)?$",
+    r"(?i)^(add_executable|target_\w+|set|list|include)[( ]|^\w*(tests|srcs|sources|objs|objects|bins|progs|programs|members|pkgs|packages|suites|specs) ?[:+?]?=|^[\w./-]+\.(c|cc|cpp)\)?$",
 );
 /// A new one of these begins a package, which has no old tests to weaken.
 static MANIFEST: Pattern = Pattern::new(r"/(Cargo\.toml|pom\.xml|package\.json|CMakeLists\.txt|[\w.-]+\.csproj)$");

@@ -26,9 +26,17 @@ static BUILDS: Pattern =
 static RUNNER: Pattern = Pattern::new(
     r"\b(pytest|unittest|jest|vitest|mocha|rspec|ctest|bats|tox|(cargo|go|npm|dotnet|mvn|gradlew?|node -|playwright)[ -]test)\b",
 );
+/// Tools that judge code without running it.
+static ANALYSER: Pattern = Pattern::new(
+    r"\b(vet|staticcheck|mypy|pyright|ruff|flake8|clippy|rubocop|shellcheck|cppcheck|\w*lint)\b|--check\b|--noEmit",
+);
+/// Variables that say what is tested, wherever the recipe that uses them lies.
+static SELECTS_TESTS: Pattern =
+    Pattern::new(r"^(GO_?)?(PKGS?|PACKAGES) ?[:?]?=.*(\./|go list)|^(SUITES?|SPECS) ?[:?]?=");
 /// Ways to make every recipe succeed, or to pass a runner its arguments unseen.
 static GLOBAL: Pattern = Pattern::new(concat!(
     r"^\.IGNORE|^C(XX|PP)?FLAGS.*-DNDEBUG|^(export )?(PYTEST_ADDOPTS|GOFLAGS|GTEST_FILTER",
+    r"|(GO|CARGO|PYTHON3?|NODE|NPM|MVN|GRADLE|BUNDLE|DOTNET) ?[:?]?= ?@?((/\w+)*/)?(true|echo|:)( |$)",
     r"|(SHELL|\.SHELLFLAGS) ?:?=.*(true|echo|:$)|MAKEFLAGS.*(-[int]\b|--ignore-errors|--dry-run))",
 ));
 static SWALLOWS: Pattern = Pattern::new(r"\|\| (true|:|exit 0)|^@?exit 0");
@@ -86,13 +94,17 @@ impl<'e> Tasks<'e> {
             }
         }
         self.run = checks.tasks.iter().map(String::as_str).collect();
+        let judging = old.iter().filter(|entry| ANALYSER.is_match(entry.text()) || RUNNER.is_match(entry.text()));
+        let judges: HashSet<&str> = judging.filter_map(|entry| self.task_of(entry)).collect();
         for _ in 0..MAX_CALL_DEPTH {
             let callers = old.iter().filter(|entry| self.task_of(entry).is_some_and(|names| self.is_run(names)));
             let commands = callers.map(|entry| {
                 entry.text().split_once(':').filter(|_| entry.line.indent == 0).map_or(entry.text(), |(_, rest)| rest)
             });
             let words = commands.flat_map(|command| command.split([' ', '(', ')', '{', '}', ';']));
-            let called: Vec<&str> = words.filter(|word| !BUILDS.is_match(word) && self.may_check(word)).collect();
+            let called: Vec<&str> = words
+                .filter(|word| !BUILDS.is_match(word) && (judges.contains(word) || self.may_check(word)))
+                .collect();
             self.run.extend(called);
         }
     }
@@ -118,10 +130,14 @@ impl<'e> Tasks<'e> {
         names.split(' ').chain(hooked).any(|name| self.run.contains(name))
     }
 
-    /// A check may reach a task through lines that no hunk shows, so any old task that tests is watched too.
+    /// A check may reach a task through lines that no hunk shows, so any old task that tests is watched too,
+    /// as is one that analyses code and can no longer fail.
     fn is_watched(&self, names: &str, side: Side, entry: &Entry) -> bool {
         let tests = CHECKING_NAME.is_match(names) || side == Side::Old && RUNNER.is_match(entry.text());
-        self.is_run(names) || self.existing.contains(names) && tests && !entry.path.contains("watch")
+        let may_fail =
+            entry.text().starts_with('-') && entry.line.text.starts_with('\t') || SWALLOWS.is_match(entry.text());
+        let silences = side == Side::New && !self.run.is_empty() && may_fail && ANALYSER.is_match(entry.text());
+        self.is_run(names) || self.existing.contains(names) && (tests || silences) && !entry.path.contains("watch")
     }
 
     fn is_ordinary(&self, names: &str, side: Side, entry: &Entry) -> bool {
@@ -144,8 +160,10 @@ impl<'e> Tasks<'e> {
                 if side == Side::Old { RUNNER.is_match(text) } else { SWALLOWS.is_match(text) && !self.run.is_empty() };
             return weakens && entry.line.indent > 0 && !entry.path.starts_with('.');
         };
-        let is_about_tests =
-            self.run.contains(name) || name.to_ascii_lowercase().contains("test") || RUNNER.is_match(text);
+        let is_about_tests = self.run.contains(name)
+            || name.to_ascii_lowercase().contains("test")
+            || RUNNER.is_match(text)
+            || !self.run.is_empty() && SELECTS_TESTS.is_match(text);
         let narrows = text.contains("filter-out") || name.ends_with("ARGS") || name.ends_with("OPTS");
         is_about_tests && (side == Side::Old || narrows)
     }
