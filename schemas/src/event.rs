@@ -10,6 +10,7 @@ use crate::{LoopKind, MAX_NAME_BYTES, Problem, RunReport, SessionId, TenantId};
 pub const MAX_EVENTS_PER_REQUEST: usize = 5000;
 /// More evidence than this in one request is stored by the gateway, and refused on NATS.
 pub const MAX_INLINE_EVIDENCE_BYTES: usize = 64 * 1024;
+const MAX_INPUT_DEPTH: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 2000;
 const MAX_TOKENS_PER_REPORT: u64 = 1_000_000_000_000;
 const MAX_COST_PER_REPORT_USD: f64 = 1e9;
@@ -100,6 +101,21 @@ pub struct ToolCall {
     pub changes_files: Option<bool>,
 }
 
+impl ToolCall {
+    /// The model chooses the input. One that nests too deeply for the messages it will travel in becomes its JSON text.
+    pub fn flatten_deep_input(&mut self) {
+        if nests_deeper(&self.input, MAX_INPUT_DEPTH) {
+            self.input = self.input.to_string().into();
+        }
+    }
+}
+
+fn nests_deeper(value: &serde_json::Value, levels: usize) -> bool {
+    let children = value.as_array().into_iter().flatten();
+    let mut children = children.chain(value.as_object().into_iter().flat_map(|fields| fields.values()));
+    children.any(|child| levels == 0 || nests_deeper(child, levels - 1))
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Succeeded {
     /// The goal whose baseline the diff uses; by default the one that was current when the turn began.
@@ -181,6 +197,7 @@ impl Event {
             EventKind::Started { item, .. } => item.iter().try_for_each(|item| name("item", item)),
             EventKind::ToolFinished(call) => {
                 clip_in_place(&mut call.tool, MAX_NAME_BYTES);
+                call.flatten_deep_input();
                 name("call", &call.call)
             }
             EventKind::Succeeded(turn) => {

@@ -67,6 +67,17 @@ words! {
 }
 
 words! {
+    /// Where the agent's turn stands.
+    TurnState {
+        /// A round waits for the host to claim it.
+        Offered = "offered",
+        Running = "running",
+        /// The host was told to stop it, and has not said that it did.
+        Interrupting = "interrupting",
+    }
+}
+
+words! {
     /// Why a goal is not armed, or a loop not active.
     ReasonCode {
         Verified = "verified",
@@ -262,6 +273,7 @@ pub struct Goal {
     pub reason: Option<Reason>,
     pub waiting_on: Option<WaitingOn>,
     pub waiting_since: Option<Timestamp>,
+    pub turn: Option<TurnState>,
     pub rounds: u64,
     pub stalls: u64,
     pub failures: u64,

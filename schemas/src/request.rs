@@ -8,11 +8,15 @@ pub(crate) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) 
     T::deserialize(field).map(Some)
 }
 
+fn never_lifted<'de, D: Deserializer<'de>>(field: D) -> Result<Option<u64>, D::Error> {
+    Option::deserialize(field)?.map(Some).ok_or_else(|| serde::de::Error::custom("this limit cannot be lifted"))
+}
+
 /// Changes to limits. An absent field stays as it is; null lifts any but `max_rounds`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitChanges {
-    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "never_lifted", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "u64", range(min = 1))]
     pub max_rounds: Option<u64>,
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]

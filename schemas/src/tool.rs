@@ -81,7 +81,22 @@ pub struct BlockedTool {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CompleteTool {
     pub summary: String,
+    #[serde(default, deserialize_with = "text_or_lines")]
     pub evidence: Option<String>,
+}
+
+/// Models often send a list here, whatever the schema says.
+fn text_or_lines<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "text, or a list of texts")]
+    enum Given {
+        Text(String),
+        Lines(Vec<String>),
+    }
+    Ok(Option::deserialize(field)?.map(|given| match given {
+        Given::Text(text) => text,
+        Given::Lines(lines) => lines.join("\n"),
+    }))
 }
 
 macro_rules! tools {

@@ -16,6 +16,9 @@ pub const QUEUE_STATUS: &str = "goalpost.v1.verify.status";
 /// The id of a tenant whose settings have changed. It only hastens what would be noticed anyway.
 pub const TENANT_CHANGED: &str = "goalpost.v1.verify.tenant";
 
+/// Each gateway that takes requests says so here twice a second. Drivers that hear none stop the clocks.
+pub const BEACON: &str = "goalpost.v1.beacon";
+
 const EVENTS: &str = "goalpost.v1.events.";
 const PING: &str = "goalpost.v1.ping.";
 

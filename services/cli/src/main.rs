@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod database;
 mod exit;
 mod goal_flags;
 mod hosting;

@@ -1,6 +1,8 @@
 //! The routes that span many sessions.
 
-use goalpost_schemas::{GoalPage, PageTicket, Phase, ReasonCode, ResumeAll, Resumed, SessionId, Status, UsageReport};
+use goalpost_schemas::{
+    GoalPage, ListedGoal, PageTicket, Phase, ReasonCode, ResumeAll, Resumed, SessionId, Status, UsageReport,
+};
 use reqwest::Method;
 use serde::Serialize;
 use url::form_urlencoded;
@@ -20,7 +22,7 @@ pub struct GoalQuery {
 }
 
 impl Client {
-    pub async fn goals(&self, query: &GoalQuery) -> Result<GoalPage> {
+    pub async fn goals(&self, query: &GoalQuery) -> Result<GoalPage<ListedGoal>> {
         self.json(self.get("/v1/goals").query(query)).await
     }
 

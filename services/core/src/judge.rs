@@ -105,7 +105,7 @@ impl GoalState {
             let command = one_line(&check.command, 200);
             match check.exit_code {
                 Some(code) => format!("The check `{command}` failed with exit code {code}."),
-                None => format!("The check `{command}` has no result in that turn."),
+                None => format!("The check `{command}` has no result in that turn: it did not run, or was killed."),
             }
         });
         Some(failed.collect::<Vec<_>>().join(" ")).filter(|why| !why.is_empty())

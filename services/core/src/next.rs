@@ -65,7 +65,7 @@ impl GoalState {
     pub(crate) fn reached_limit(&self, now: Millis) -> Option<(ReasonCode, String)> {
         let (limits, budget) = (&self.terms.limits, &self.budget);
         if budget.spent >= limits.max_rounds {
-            let message = format!("All {} rounds are used. Resume with a higher max_rounds.", limits.max_rounds);
+            let message = format!("Round {} was the last. Resume with a higher max_rounds.", limits.max_rounds);
             return Some((ReasonCode::MaxRounds, message));
         }
         if limits.max_stalls.is_some_and(|max| budget.stalls >= max) {

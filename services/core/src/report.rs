@@ -36,7 +36,8 @@ fn write_report(out: &mut String, goal: &Goal) -> Result {
     writeln!(out, "\n## Usage\n\n| Source | Input tokens | Output tokens | Cost (USD) |\n|---|--:|--:|--:|")?;
     for (source, Tokens { input, output, cost_usd }) in [("Agent", goal.usage.agent), ("Verifier", goal.usage.verifier)]
     {
-        writeln!(out, "| {source} | {input} | {output} | {cost_usd:.4} |")?;
+        let cost = if cost_usd > 0.0 { format!("{cost_usd:.4}") } else { "not reported".to_owned() };
+        writeln!(out, "| {source} | {input} | {output} | {cost} |")?;
     }
     Ok(())
 }

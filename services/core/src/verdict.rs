@@ -14,10 +14,6 @@ const MAX_CITATIONS: usize = 8;
 
 impl Step {
     pub(crate) fn take_verdict(&mut self, verdict: &Verdict) {
-        // A verdict that outlived its session must not bring the session back.
-        if self.session.log_seq == 0 {
-            return;
-        }
         let outside_goal = self.session.goal.as_ref().is_none_or(|goal| goal.id != verdict.job.goal);
         if let Some(usage) = verdict.usage.clone() {
             self.record_as(

@@ -3,7 +3,7 @@
 use goalpost_schemas::internal::{Brief, BriefItem, Calls, Job, JobId};
 use goalpost_schemas::{
     Command, CommandKind, Goal, GoalEnd, Item, Millis, Phase, ReasonCode, RoundMetadata, SessionId, TenantId,
-    Timestamp, WaitingOn,
+    Timestamp, TurnState, WaitingOn,
 };
 
 use crate::state::{GoalState, ItemKind, ItemState, Session};
@@ -103,6 +103,11 @@ impl Session {
             reason: goal.stopped.as_ref().map(|stopped| stopped.reason.clone()),
             waiting_on: self.waiting_on(),
             waiting_since: goal.waiting.map(|(_, since)| Timestamp(since)),
+            turn: match &self.host.turn {
+                Some(turn) if turn.interrupt.is_some() => Some(TurnState::Interrupting),
+                Some(_) => Some(TurnState::Running),
+                None => goal.offer.map(|_| TurnState::Offered),
+            },
             rounds: goal.budget.rounds,
             stalls: goal.budget.stalls,
             failures: goal.budget.failures,

@@ -59,7 +59,10 @@ impl Draft {
     /// Tells a session with a running clock how long goalpost was down since its last entry.
     pub fn account_for(&mut self, outages: &[Outage], now: Millis) -> Result<(), Problem> {
         let since = self.session().updated_at();
-        let downtime = outages.iter().map(|outage| outage.ended.min(now).saturating_sub(outage.began.max(since))).sum();
+        let downtime = outages
+            .iter()
+            .map(|outage| outage.ended.unwrap_or(now).min(now).saturating_sub(outage.began.max(since)))
+            .sum();
         if downtime > 0 && self.session().wake_at().is_some() {
             self.decide(Input::Downtime(downtime), None, now)?;
         }
@@ -74,6 +77,7 @@ impl Draft {
     ) -> Result<Reply, Problem> {
         let request = envelope.key.filter(|key| !key.keep_reply).map(|key| key.hash);
         let is_new = request.is_none_or(|hash| !self.cached.seen.all.contains(&hash));
+        let is_gone = self.session().log_seq() == 0;
         let mut once = |input| if is_new { self.decide(input, request, now) } else { Ok(()) };
         match &envelope.input {
             internal::Input::Events { events, stored, after } => {
@@ -90,6 +94,11 @@ impl Draft {
             }
             internal::Input::Tool(tool) => {
                 once(Input::Tool(tool)).map(|()| Reply::Tool(self.session().tool_answer(tool)))
+            }
+            // It must not bring a purged session back, but its tokens were paid for.
+            internal::Input::Verdict(verdict) if is_gone => {
+                self.spent.extend(verdict.usage.clone().map(|usage| (Source::Verifier, usage)));
+                Ok(Reply::Done)
             }
             internal::Input::Verdict(verdict) => once(Input::Verdict(verdict)).map(|()| Reply::Done),
             internal::Input::Purge { idle_since } => {

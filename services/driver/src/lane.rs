@@ -9,7 +9,7 @@ use goalpost_bus::subjects::{self, Kind};
 use goalpost_bus::{Bus, Message, Subscriber};
 use goalpost_schemas::internal::Reply;
 use goalpost_schemas::{Problem, now};
-use goalpost_store::{Holdings, Lease, Store};
+use goalpost_store::{Holdings, Lease, Outage, Store};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +29,7 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 
 pub async fn run(name: String, cache_bytes: usize, store: Store, bus: Bus, stop: CancellationToken) -> Result<()> {
     let mut inbox = Inbox::new(bus.clone());
+    let mut beacons = bus.client().subscribe(subjects::BEACON).await?;
     let mut rebalances = bus.client().subscribe(subjects::REBALANCE).await?;
     // A join that fails may still have left a row, but one that holds no partition and soon expires.
     let mut earlier = Vec::new();
@@ -46,9 +47,20 @@ pub async fn run(name: String, cache_bytes: usize, store: Store, bus: Bus, stop:
                 last_error.clear();
                 let (cache, holdings) = (Cache::new(cache_bytes), Holdings::default());
                 let (bus, inbox, timers) = (&bus, &mut inbox, Timers::default());
-                Lane { bus, lease, cache, holdings, inbox, timers, behind_since: None }
-                    .serve(&mut rebalances, &stop)
-                    .await
+                Lane {
+                    bus,
+                    lease,
+                    cache,
+                    holdings,
+                    inbox,
+                    timers,
+                    outages: Vec::new(),
+                    beacons: &mut beacons,
+                    heard_a_host: false,
+                    behind_since: None,
+                }
+                .serve(&mut rebalances, &stop)
+                .await
             }
         };
         if let Err(error) = ended {
@@ -66,6 +78,10 @@ struct Lane<'a> {
     bus: &'a Bus,
     lease: Lease,
     holdings: Holdings,
+    outages: Vec<Outage>,
+    beacons: &'a mut Subscriber,
+    /// Since the last pulse.
+    heard_a_host: bool,
     cache: Cache,
     timers: Timers,
     inbox: &'a mut Inbox,
@@ -97,7 +113,7 @@ impl Lane<'_> {
                 received = self.inbox.next() => self.take_batch(Some(received)).await?,
                 () = self.timers.first_is_due() => self.take_batch(None).await?,
                 Some(_) = rebalances.next() => {
-                    while let Some(Some(_)) = rebalances.next().now_or_never() {}
+                    drain(rebalances);
                     self.renew().await?;
                 }
             }
@@ -114,6 +130,13 @@ impl Lane<'_> {
         self.hold(holdings).await?;
         if gave_up {
             call_for_rebalance(self.bus).await;
+        }
+        let is_reachable = drain(self.beacons) | std::mem::take(&mut self.heard_a_host);
+        self.outages = self.lease.take_pulse(is_reachable && !self.holdings.shards.is_empty()).await?;
+        // No clock fires during an outage.
+        if self.outages.iter().any(|outage| outage.ended.is_none()) {
+            self.timers = Timers::default();
+            return Ok(());
         }
         Ok(self.timers.read(&self.lease, &self.holdings.shards).await?)
     }
@@ -139,6 +162,7 @@ impl Lane<'_> {
         let mut received = first;
         while let Some((shard, message)) = received.take() {
             bytes += message.length;
+            self.heard_a_host |= subjects::kind(&message.subject) == Kind::Events;
             if subjects::kind(&message.subject) == Kind::Ping {
                 pings.push(reply_subject(&message));
             } else {
@@ -195,7 +219,7 @@ impl Lane<'_> {
     }
 
     async fn try_commit(&mut self, requests: &[Request]) -> goalpost_store::Result<()> {
-        let mut batch = Batch::run(&mut self.lease, &mut self.cache, &self.holdings.outages, requests).await?;
+        let mut batch = Batch::run(&mut self.lease, &mut self.cache, &self.outages, requests).await?;
         announce(self.bus, &mut batch, requests).await;
         for (key, draft) in batch.drafts {
             // A session with no row is not cached, so that its tenant is looked up again.
@@ -205,6 +229,11 @@ impl Lane<'_> {
         }
         Ok(())
     }
+}
+
+/// Takes what has arrived, and says whether anything had.
+fn drain(subscriber: &mut Subscriber) -> bool {
+    std::iter::from_fn(|| tokio::task::unconstrained(subscriber.next()).now_or_never()?).count() > 0
 }
 
 async fn call_for_rebalance(bus: &Bus) {

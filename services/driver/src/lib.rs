@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "driver")]
 pub struct Config {
-    /// Batches that a driver commits side by side; one for every four cores unless set
+    /// Batches that a driver commits side by side; two, or one for every four cores, unless set
     #[arg(long, env = "GOALPOST_DRIVER_LANES", value_parser = clap::value_parser!(u16).range(1..=64))]
     pub driver_lanes: Option<u16>,
     /// The memory that a driver keeps sessions in, in MiB
@@ -37,8 +37,8 @@ pub struct Config {
 
 /// Drives sessions until `stop`, then hands the partitions over.
 pub async fn run(config: Config, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
-    // Fewer lanes make larger batches, and larger batches cost Postgres less.
-    let by_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 4).clamp(1, 8);
+    // Fewer lanes make larger batches, which cost Postgres less. But while one waits for the disk, another can work.
+    let by_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 4).clamp(2, 8);
     let lanes = config.driver_lanes.map_or_else(by_cores, usize::from);
     let cache_bytes = ((config.driver_cache_mib as usize) << 20) / lanes;
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "driver".to_owned());

@@ -76,6 +76,7 @@ pub async fn run(
     });
     let mut chores = JoinSet::new();
     chores.spawn(keeper.run());
+    chores.spawn(send_beacons(gateway.clone()));
     chores.spawn(live::relay_commands(gateway.clone(), commands));
     chores.spawn(live::watch_commands(gateway.clone()));
     chores.spawn(live::watch_logs(gateway.clone()));
@@ -90,6 +91,17 @@ pub async fn run(
     tokio::select! {
         _ = serve => Ok(()),
         ended = chores.join_next() => anyhow::bail!("a background task ended: {ended:?}"),
+    }
+}
+
+/// Time during which no host can get through is not held against any host.
+async fn send_beacons(gateway: Arc<Gateway>) {
+    let mut ticks = every(Duration::from_millis(500));
+    loop {
+        ticks.tick().await;
+        if !gateway.stop.is_cancelled() {
+            gateway.bus.tell(subjects::BEACON.into(), Vec::new(), None).await;
+        }
     }
 }
 

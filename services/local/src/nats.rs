@@ -28,8 +28,7 @@ impl Kind for NatsKind {
             "listen: \"127.0.0.1:{port}\"\nauthorization {{ user: goalpost, password: \"{password}\", timeout: 10 }}"
         );
         files::replace(&config, format!("{access}\n{}\n", options.join("\n")).as_bytes())?;
-        // Its heap is so small that by default it collects garbage all the time under load.
-        command.env("GOGC", "400").arg("--config").arg(config).stdin(Stdio::null());
+        command.arg("--config").arg(config).stdin(Stdio::null());
         Ok(command)
     }
 }

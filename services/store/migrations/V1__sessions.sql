@@ -139,7 +139,7 @@ CREATE TABLE roles (
     expires_at timestamptz NOT NULL
 );
 
--- When a lane was last alive, and the times when none was. No goal's clock counts those.
+-- When hosts could last reach a driver, and the times when they could not. No goal's clock counts those.
 CREATE TABLE pulse (at bigint);
 INSERT INTO pulse VALUES (NULL);
 CREATE TABLE outages (began bigint PRIMARY KEY, ended bigint NOT NULL);
@@ -148,28 +148,39 @@ CREATE FUNCTION clock_ms() RETURNS bigint LANGUAGE sql AS $$
     SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint
 $$;
 
--- Extends a lane's lease, and moves it towards its fair share of the partitions. A lane calls it between batches,
--- so what it gives up here has no commit in flight.
-CREATE FUNCTION renew_lane(lane uuid, term_ms bigint, outage_ms bigint) RETURNS SETOF partitions LANGUAGE plpgsql AS $$
+-- Returns the latest outages. One that still goes on has no end.
+CREATE FUNCTION take_pulse(is_reachable boolean, outage_ms bigint) RETURNS SETOF outages LANGUAGE plpgsql AS $$
 DECLARE
     last_pulse bigint;
+BEGIN
+    SELECT at INTO last_pulse FROM pulse FOR UPDATE;
+    IF is_reachable THEN
+        UPDATE pulse SET at = clock_ms();
+    END IF;
+    IF clock_ms() - last_pulse > outage_ms THEN
+        IF is_reachable THEN
+            INSERT INTO outages VALUES (last_pulse, clock_ms()) ON CONFLICT DO NOTHING;
+            DELETE FROM outages WHERE began NOT IN (SELECT began FROM outages ORDER BY began DESC LIMIT 100);
+        ELSE
+            RETURN QUERY SELECT last_pulse, NULL::bigint;
+        END IF;
+    END IF;
+    RETURN QUERY SELECT * FROM outages;
+END $$;
+
+-- Extends a lane's lease, and moves it towards its fair share of the partitions. A lane calls it between batches,
+-- so what it gives up here has no commit in flight.
+CREATE FUNCTION renew_lane(lane uuid, term_ms bigint) RETURNS SETOF partitions LANGUAGE plpgsql AS $$
+DECLARE
     surplus bigint;
 BEGIN
     -- This lock makes renewals take turns.
-    SELECT at INTO last_pulse FROM pulse FOR UPDATE;
+    PERFORM FROM pulse FOR UPDATE;
     UPDATE lanes SET expires_at = clock_timestamp() + term_ms * interval '1 ms' WHERE token = lane;
     IF NOT FOUND THEN
         RAISE 'this lane lost its lease';
     END IF;
     DELETE FROM lanes WHERE expires_at < clock_timestamp();
-
-    IF NOT EXISTS (SELECT FROM lanes WHERE takes_all) THEN
-        UPDATE pulse SET at = clock_ms();
-        IF clock_ms() - last_pulse > outage_ms THEN
-            INSERT INTO outages VALUES (last_pulse, clock_ms()) ON CONFLICT DO NOTHING;
-            DELETE FROM outages WHERE began NOT IN (SELECT began FROM outages ORDER BY began DESC LIMIT 100);
-        END IF;
-    END IF;
 
     WITH rivals AS (
         SELECT token, row_number() OVER (ORDER BY token) AS place, count(*) OVER () AS lanes

@@ -14,7 +14,7 @@ use crate::{Result, Store, bigint, key_uuid, uuid_key};
 
 /// A lane that has not renewed for this long is deposed by the next one that does.
 const TERM_MS: i64 = 5000;
-/// No lane renewing for this long means that goalpost was down.
+/// No lane being reachable for this long means that goalpost is down.
 const OUTAGE_MS: i64 = 3000;
 /// After this the lane gives its connection up. The call is not cancelled, and the fence settles its fate.
 const CALL_TIMEOUT: Duration = Duration::from_secs(35);
@@ -34,13 +34,13 @@ pub struct Lease {
 pub struct Holdings {
     pub partitions: Vec<u16>,
     pub shards: Vec<u8>,
-    pub outages: Vec<Outage>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Outage {
     pub began: Millis,
-    pub ended: Millis,
+    /// Absent while it goes on.
+    pub ended: Option<Millis>,
 }
 
 pub struct StoredSession {
@@ -87,16 +87,24 @@ impl Lease {
 
     /// Call it about once a second, between batches.
     pub async fn renew(&mut self) -> Result<Holdings> {
-        let renew = "SELECT number, first_shard, last_shard FROM renew_lane($1, $2, $3)";
+        let renew = "SELECT number, first_shard, last_shard FROM renew_lane($1, $2)";
         let mut holdings = Holdings::default();
-        for row in self.call(renew, &[&self.token, &TERM_MS, &OUTAGE_MS]).await? {
+        for row in self.call(renew, &[&self.token, &TERM_MS]).await? {
             holdings.partitions.push(row.get::<_, i16>(0) as u16);
             holdings.shards.extend(row.get::<_, i16>(1) as u8..=row.get::<_, i16>(2) as u8);
         }
         self.first_shard = holdings.shards.first().copied().unwrap_or_default().into();
-        let outage = |row: &Row| Outage { began: row.get::<_, i64>(0) as u64, ended: row.get::<_, i64>(1) as u64 };
-        holdings.outages = self.call("SELECT began, ended FROM outages", &[]).await?.iter().map(outage).collect();
         Ok(holdings)
+    }
+
+    /// Says whether hosts can reach this lane, and returns the times when they could reach none.
+    pub async fn take_pulse(&self, is_reachable: bool) -> Result<Vec<Outage>> {
+        let rows = self.call("SELECT began, ended FROM take_pulse($1, $2)", &[&is_reachable, &OUTAGE_MS]).await?;
+        let outage = |row: &Row| Outage {
+            began: row.get::<_, i64>(0) as u64,
+            ended: row.get::<_, Option<i64>>(1).map(|at| at as u64),
+        };
+        Ok(rows.iter().map(outage).collect())
     }
 
     /// One answer for each session, in order. A new session needs its tenant.

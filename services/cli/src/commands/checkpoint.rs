@@ -8,6 +8,7 @@ use goalpost_host::workspace::{Checkpoint, Restored, Workspace};
 
 use crate::connection::DataDirFlag;
 use crate::exit::usage;
+use crate::hosting::Directory;
 use crate::output::{Format, harmless, moment, table};
 
 #[derive(clap::Args)]
@@ -42,7 +43,8 @@ enum Verb {
 }
 
 pub async fn run(Args { verb, data_dir, format }: Args) -> Result<ExitCode> {
-    let workspace = Workspace::open(Path::new("."), data_dir.resolve()?.path()).await?;
+    let (here, data_dir) = (Path::new("."), data_dir.resolve()?);
+    let workspace = Workspace::open(here, data_dir.path()).await?;
     match verb {
         Verb::List => format.show(&workspace.checkpoints().await?, |all| list(all))?,
         Verb::Save { label } => {
@@ -54,6 +56,9 @@ pub async fn run(Args { verb, data_dir, format }: Args) -> Result<ExitCode> {
         }
         Verb::Restore { number } => {
             expect(&workspace, [number]).await?;
+            // The files must not change under an agent that is working on them.
+            let directory = Directory::new(&data_dir, here)?;
+            let _locks = (directory.lock()?, directory.for_foreground_loops().lock()?);
             let restored = workspace.restore(number).await?;
             format.show(&restored, describe)?;
             if !restored.skipped.is_empty() {

@@ -71,7 +71,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         findings.push(examine("Postgres", async { version(find_postgres(None)?.join("postgres")).await }).await);
         findings.push(examine("NATS", async { version(find_nats()?).await }).await);
         findings.push(examine("local stack", local_stack(&args.target)).await);
-        findings.push(examine("verifier", verifier(&args.verifier, None)).await);
+        // An ACP agent has no way to lend its model.
+        let lends_model = !matches!(args.agent, AgentKind::Acp { .. });
+        let own_model = lends_model.then_some("the agent's own model; set GOALPOST_VERIFIER_URL to use another");
+        findings.push(examine("verifier", verifier(&args.verifier, own_model)).await);
     }
     args.format.show(&findings, |findings| table(["", "NEEDS", "DETAIL"], findings.iter().map(row)))?;
     Ok(if findings.iter().all(|finding| finding.ok) { ExitCode::SUCCESS } else { exit::INFRASTRUCTURE.into() })

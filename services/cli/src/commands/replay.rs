@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use goalpost_driver::Replayed;
-use goalpost_store::Store;
 
+use crate::database::Database;
 use crate::output::say;
 
 #[derive(clap::Args)]
@@ -15,12 +15,12 @@ pub struct Args {
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten, next_help_heading = "Postgres")]
-    postgres: goalpost_store::Config,
+    #[command(flatten)]
+    database: Database,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let store = Store::connect(&args.postgres).await?;
+    let store = args.database.connect().await?;
     store.check_schema().await?;
     let replayed = goalpost_driver::replay(&store, args.check).await?;
     let Replayed { sessions, entries, differing, rebuilt, differences } = &replayed;

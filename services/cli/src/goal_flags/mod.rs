@@ -120,6 +120,7 @@ impl GoalFlags {
                 return Err(usage(format!("a {flag} is empty; is a shell variable unset?")));
             }
         }
+        goalpost_evidence::check_globs(&self.protect).map_err(usage)?;
         if settings.complete_when_checks_pass == Some(true) && self.checks.is_empty() {
             return Err(usage("--complete-when-checks-pass needs at least one --check"));
         }

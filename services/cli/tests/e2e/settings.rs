@@ -38,6 +38,7 @@ async fn doctor_says_what_to_fix() {
     let marked = |mark: &str| doctor.stdout.lines().filter(|line| line.starts_with(mark)).collect::<Vec<_>>();
     assert_eq!((doctor.status, marked("ok").len()), (Some(4), 4), "{doctor:?}");
     assert!(marked("FIX")[0].contains("not on PATH") && marked("FIX")[1].contains("set GOALPOST_VERIFIER_URL"));
+    assert!(with(&[], &["doctor"]).await.stdout.contains("the agent's own model"));
 }
 
 #[tokio::test]

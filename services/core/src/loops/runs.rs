@@ -48,7 +48,7 @@ impl LoopState {
             let message = format!("{} runs in a row failed. Resume it to go on.", self.failures);
             Some((Phase::Blocked, ReasonCode::MaxFailures, message))
         } else if let Some(max) = limits.max_runs.filter(|max| self.runs >= *max) {
-            Some((Phase::Completed, ReasonCode::MaxRuns, format!("All {max} runs are used.")))
+            Some((Phase::Completed, ReasonCode::MaxRuns, format!("Run {max} was the last.")))
         } else {
             self.overspent(now).map(|(code, message)| (Phase::Completed, code, message))
         }

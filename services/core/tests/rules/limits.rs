@@ -1,7 +1,7 @@
 //! Budgets and clocks.
 
 use goalpost_core::Input;
-use goalpost_schemas::{ReasonCode, WaitingOn};
+use goalpost_schemas::{ReasonCode, TurnState, WaitingOn};
 use serde_json::json;
 
 use crate::script::{Script, diff};
@@ -42,6 +42,7 @@ fn time_under_a_hold_is_not_the_rounds() {
     assert!(!script.is_interrupting());
     script.wait(1);
     assert!(script.is_interrupting());
+    assert_eq!(script.goal().turn, Some(TurnState::Interrupting));
     script.emit("execution.failed", json!({"error": "aborted"}));
     assert_eq!((script.round(), script.goal().failures), (Some(2), 1));
 }

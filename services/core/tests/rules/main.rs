@@ -5,5 +5,6 @@ mod limits;
 mod loops;
 mod script;
 mod simulator;
+mod stored;
 mod table;
 mod texts;

@@ -42,7 +42,7 @@ fn the_verifier_is_told_nothing_that_the_agent_said() {
     let mut script = Script::with_goal(json!({"context": "private"}));
     script.tool("goal", json!({"action": "edit", "objective": "private"})).unwrap();
     script.tool("goal_progress", json!({"summary": "private"})).unwrap();
-    script.tool("goal_complete", json!({"summary": "private"})).unwrap();
+    script.tool("goal_complete", json!({"summary": "private", "evidence": ["private", "too"]})).unwrap();
     script.emit("tool.finished", json!({"call": "c", "tool": "goalpost_goal_complete"}));
     script.work(diff("a"));
     let brief = script.session.job().unwrap().brief;

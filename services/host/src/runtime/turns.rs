@@ -53,6 +53,7 @@ impl Runtime {
 
     async fn report_call(&mut self, mut call: ToolCall) -> Result<()> {
         secrets::mask_json(&mut call.input);
+        call.flatten_deep_input();
         clip_json(&mut call.input);
         call.output = secrets::mask(&call.output).into_owned();
         clip_in_place(&mut call.output, MAX_CALL_TEXT_BYTES);

@@ -46,7 +46,9 @@ impl Providers {
     async fn sessions_own(&self, job: &Job) -> Result<VerifierSettings> {
         let folder = self.session_verifiers.as_ref().context(NOT_CONFIGURED)?;
         match tokio::fs::read(folder.join(format!("{}.json", SessionKey::of(&job.tenant, &job.session)))).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => bail!(NOT_CONFIGURED),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                bail!("no agent is here to lend its model (`goalpost run --resume` starts one), and {NOT_CONFIGURED}")
+            }
             file => Ok(json::parse(&file.context("cannot read the session's verifier")?)?),
         }
     }

@@ -1,7 +1,7 @@
 //! `goalpost goal list`.
 
 use goalpost_client::{Client, GoalQuery};
-use goalpost_schemas::{Goal, GoalPage, Phase, ReasonCode};
+use goalpost_schemas::{GoalPage, ListedGoal, Phase, ReasonCode};
 
 use super::status::state;
 use crate::goal_flags::count;
@@ -45,7 +45,7 @@ pub async fn run(args: &Args, client: &Client, format: Format) -> anyhow::Result
     }
     format.show(&found, |found| match found.goals.as_slice() {
         [] => "No goals.".to_owned(),
-        goals => table(["SESSION", "STATE", "WHY", "ROUNDS", "IDLE", "GOAL"], goals.iter().map(row)),
+        goals => table(["TENANT", "SESSION", "STATE", "WHY", "ROUNDS", "IDLE", "GOAL"], goals.iter().map(row)),
     })?;
     if found.next_cursor.is_some() && !format.json {
         remark("There are more: raise --limit, or narrow the list.");
@@ -53,9 +53,10 @@ pub async fn run(args: &Args, client: &Client, format: Format) -> anyhow::Result
     Ok(())
 }
 
-fn row(goal: &Goal) -> [String; 6] {
+fn row(ListedGoal { tenant, goal }: &ListedGoal) -> [String; 7] {
     let waiting = || goal.waiting_on.map(|awaited| format!("waits on {awaited}"));
     [
+        tenant.to_string(),
         // Whole and with its spaces, so that it can be passed to --session.
         harmless(goal.session.as_str()),
         state(goal),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use goalpost_client::Session;
-use goalpost_schemas::{Problem, SessionId};
+use goalpost_schemas::{Phase, Problem, SessionId};
 use serde_json::json;
 
 pub use self::change::Change;
@@ -71,6 +71,13 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         Verb::Status => {
             let goal = args.choose().await?.session.goal().await?.ok_or_else(|| usage(Problem::no_goal()))?;
             format.show(&goal, describe)?;
+            if goal.phase == Phase::Active
+                && !format.json
+                && args.session.is_none()
+                && super::run::has_died_here(&args.scope.target)?
+            {
+                remark("No agent is running here. `goalpost run --resume` goes on.");
+            }
         }
         Verb::Report { output: Some(path) } => save_report(&args.choose().await?.session, path).await?,
         Verb::Report { output: None } => print_text(format, "report", &args.choose().await?.session.report().await?)?,
@@ -98,7 +105,7 @@ impl Args {
             None => super::run::session_here(&self.scope.target).await?,
         };
         let id = id.ok_or_else(|| {
-            usage("nothing has run in this directory: start with `goalpost run`, or name a session with --session")
+            usage("no goal was set in this directory: start with `goalpost run`, or name a session with --session")
         })?;
         let connection = self.scope.connect(start).await?;
         Ok(Chosen { session: connection.client.session(id), _connection: connection })

@@ -1,7 +1,7 @@
 //! A goal, for a person at a terminal.
 
 use console::{Style, style};
-use goalpost_schemas::{CheckOutcome, Goal, Item, ItemStatus, Owner, Phase, WaitingOn};
+use goalpost_schemas::{CheckOutcome, Goal, Item, ItemStatus, Owner, Phase, TurnState, WaitingOn};
 
 use crate::output::{brief, grouped, harmless, money, since, span};
 
@@ -53,6 +53,8 @@ fn situation(goal: &Goal) -> String {
         return format!("{} {}", brief(&reason.message, MAX_TEXT_BYTES), style(format!("({})", reason.code)).dim());
     }
     let awaited = match goal.waiting_on {
+        Some(WaitingOn::Agent) if goal.turn == Some(TurnState::Offered) => "the agent's host to claim the round",
+        Some(WaitingOn::Agent) if goal.turn == Some(TurnState::Interrupting) => "the agent's host to stop the round",
         Some(WaitingOn::Agent) => "the agent",
         Some(WaitingOn::Verifier) => "the verifier",
         Some(WaitingOn::Human) => "a person's message to be handled",

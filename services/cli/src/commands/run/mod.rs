@@ -80,6 +80,12 @@ pub async fn session_here(target: &Target) -> Result<Option<SessionId>> {
     Ok(directory.last_session()?.map(|last| last.session))
 }
 
+/// Whether this directory's last goal was `run`'s, and that run is over.
+pub fn has_died_here(target: &Target) -> Result<bool> {
+    let directory = Directory::new(&target.data_dir.resolve()?, &std::env::current_dir()?)?;
+    Ok(directory.last_session()?.is_some_and(|last| last.agent.is_some()) && directory.try_lock()?.is_some())
+}
+
 pub async fn run(args: Args) -> Result<ExitCode> {
     let wish = Wish::of(&args)?;
     if let (true, Wish::Set(settings)) = (args.dry_run, &wish) {

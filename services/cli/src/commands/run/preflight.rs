@@ -56,6 +56,10 @@ impl Run {
                 )));
             }
             self.terminal.line(format!("{} {} (before any work)", label("Check"), check_line(&result)));
+            if result.exit_code != Some(0) && !last_line.is_empty() {
+                let last_line = brief(&console::strip_ansi_codes(last_line), 200);
+                self.terminal.line(format!("{}   {}", label(""), style(last_line).dim()));
+            }
         }
         Ok(())
     }

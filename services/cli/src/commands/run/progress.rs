@@ -7,7 +7,7 @@ use std::time::Duration;
 use console::style;
 use goalpost_host::Outcome;
 use goalpost_host::runtime::Update;
-use goalpost_schemas::{CheckResult, Goal, Item, ItemStatus, Owner, ToolCall, WaitingOn};
+use goalpost_schemas::{CheckResult, Goal, Item, ItemStatus, Owner, ToolCall, TurnState, WaitingOn};
 
 use super::terminal::Terminal;
 use crate::output::{brief, grouped, money, since};
@@ -30,12 +30,22 @@ pub(super) struct Progress {
     shown: HashMap<String, String>,
     shown_feedback: Option<String>,
     told_of_wait: bool,
+    /// A turn has succeeded, and nothing has been said of how it was judged.
+    owes_verdict: bool,
 }
 
 impl Progress {
     pub fn new(terminal: Arc<Terminal>, goal: Goal) -> Self {
         let shown = goal.items.iter().filter_map(|item| Some((item.id.clone(), item_line(item)?))).collect();
-        Self { terminal, shown_feedback: goal.feedback.clone(), goal, activity: None, shown, told_of_wait: false }
+        Self {
+            terminal,
+            shown_feedback: goal.feedback.clone(),
+            goal,
+            activity: None,
+            shown,
+            told_of_wait: false,
+            owes_verdict: false,
+        }
     }
 
     pub fn is_in_turn(&self) -> bool {
@@ -45,6 +55,9 @@ impl Progress {
     pub fn show(&mut self, update: Update) {
         match update {
             Update::RoundStarted { round } => {
+                if std::mem::take(&mut self.owes_verdict) {
+                    self.detail(format!("{} not complete, for the same reasons as before", style("✗").red()));
+                }
                 let title = style(format!("Round {round} of {}", self.goal.limits.max_rounds)).bold();
                 let so_far = (self.goal.usage.tokens() > 0).then(|| format!("  {} so far", spent(&self.goal)));
                 self.terminal.line(format!("\n{title}{}", style(so_far.unwrap_or_default()).dim()));
@@ -54,6 +67,7 @@ impl Progress {
             Update::Checking => self.activity = Some("running the checks"),
             Update::Checked(results) => results.iter().for_each(|result| self.show_check(result)),
             Update::TurnEnded(outcome) => {
+                self.owes_verdict = matches!(outcome, Outcome::Succeeded);
                 self.activity = None;
                 self.show_outcome(outcome);
             }
@@ -84,7 +98,10 @@ impl Progress {
             .items
             .iter()
             .filter_map(|item| lines.get(&item.id).filter(|line| self.shown.get(&item.id) != Some(line)));
+        let gone = self.shown.keys().filter(|id| !self.goal.items.iter().any(|item| item.id == **id));
+        gone.for_each(|id| self.detail(format!("{} {} is gone", style("✓").green(), brief(id, 20))));
         news.for_each(|line| self.detail(line));
+        self.owes_verdict &= lines == self.shown && self.goal.feedback == self.shown_feedback;
         self.shown = lines;
         if let Some(feedback) = self.goal.feedback.as_ref().filter(|_| self.goal.feedback != self.shown_feedback) {
             self.detail(format!("{} not complete: {}", style("✗").red(), brief(feedback, MAX_TEXT_BYTES)));
@@ -112,6 +129,9 @@ impl Progress {
     fn show_outcome(&self, outcome: Outcome) {
         match outcome {
             Outcome::Succeeded => {}
+            Outcome::Interrupted if self.goal.armed && self.goal.turn == Some(TurnState::Interrupting) => {
+                self.detail("the round ran past --timeout, and was interrupted");
+            }
             Outcome::Interrupted => self.detail("the round was interrupted"),
             Outcome::Failed { error, .. } => {
                 self.detail(format!("{} the turn failed: {}", style("✗").red(), brief(&error, MAX_TEXT_BYTES)));
@@ -148,7 +168,7 @@ pub(super) fn check_line(result: &CheckResult) -> String {
     match result.exit_code {
         Some(0) => format!("{} check passed: {command}", style("✓").green()),
         Some(code) => format!("{} check failed with exit {code}: {command}", style("✗").red()),
-        None => format!("{} check was killed: {command}", style("✗").red()),
+        None => format!("{} check was killed, by a signal or at --check-timeout: {command}", style("✗").red()),
     }
 }
 

@@ -144,7 +144,8 @@ impl World {
 
     /// The tenant has one.
     pub async fn goal(&self) -> Goal {
-        let first = async || self.tenant.owner.goals(&Default::default()).await.unwrap().goals.pop();
+        let first =
+            async || self.tenant.owner.goals(&Default::default()).await.unwrap().goals.pop().map(|listed| listed.goal);
         eventually("the goal", first).await
     }
 

@@ -1,5 +1,6 @@
 //! The log is the truth, one lane writes a session, and one bad input stops nothing else.
 
+use goalpost_client::Client;
 use goalpost_store::{Batch, Lease, Store};
 use goalpost_testkit::{Deployment, Signal, outcome};
 
@@ -32,6 +33,21 @@ async fn replay_rebuilds_the_round_count_and_the_known_events() {
     player.send(&early).await.unwrap();
     assert_eq!(player.work().await, Some(3));
     assert_eq!((player.end().await, player.goal().await.usage.agent.input), ((ReasonCode::MaxRounds, 3), 40));
+}
+
+#[tokio::test]
+async fn a_verdict_that_outlives_its_session_is_billed_and_brings_nothing_back() {
+    let provider = ScriptedProvider::holding(fine).await;
+    let tenant = Stack::shared().await.tenant(provider.settings(json!({}))).await;
+    let player = Player::with_goal(&tenant, "s", json!({})).await;
+    player.work().await;
+    provider.until_calls(1).await;
+    player.0.purge().await.unwrap();
+    provider.answers.close();
+    let (database, billed) =
+        (Database::shared().await, format!("usage WHERE tenant = '{}' AND input = 100", tenant.id));
+    eventually("the tokens to be billed", async || (database.count(&billed).await == 1).then_some(())).await;
+    assert_eq!(player.0.log(0).await.unwrap().entries, []);
 }
 
 #[tokio::test]
@@ -74,19 +90,28 @@ async fn an_input_that_postgres_refuses_is_set_aside_alone() {
 }
 
 #[tokio::test]
-async fn clocks_fire_across_a_restart_and_do_not_count_the_outage() {
+async fn clocks_fire_across_a_restart_and_count_no_outage_of_drivers_or_gateways() {
+    tokio::join!(silence_outlasts_an_outage_of("driver"), silence_outlasts_an_outage_of("gateway"));
+}
+
+async fn silence_outlasts_an_outage_of(role: &str) {
     let deployment = Deployment::start().await;
-    let (gateway, mut driver) = tokio::join!(deployment.serve("gateway", &[]), deployment.serve("driver", &[]));
+    let (mut gateway, mut driver) = tokio::join!(deployment.serve("gateway", &[]), deployment.serve("driver", &[]));
     let (tenant, _provider) = tenant_on(&gateway.url, UNMET).await;
-    let player = Player::with_goal(&tenant, "s", json!({"limits": {"max_silence_s": 4}})).await;
-    driver.process.end(Signal::SIGTERM).await.unwrap();
-    tokio::time::sleep(Duration::from_secs(5)).await;
-    let _driver = deployment.serve("driver", &[]).await;
+    let player = Player::with_goal(&tenant, "s", json!({"limits": {"max_silence_s": 10}})).await;
+    let database = Database::at(&deployment.postgres.url()).await;
+    eventually("a first pulse", async || (database.count("pulse WHERE at > 0").await == 1).then_some(())).await;
+    let stopped = if role == "driver" { &mut driver } else { &mut gateway };
+    stopped.process.end(Signal::SIGTERM).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(11)).await;
+    *stopped = deployment.serve(role, &[]).await;
+    let player = Player(Client::new(&gateway.url, &tenant.owner_token).unwrap().session(player.0.id().clone()));
 
     let silent = eventually("the silence to be noticed", async || player.goal().await.reason).await;
     let log = player.0.log(0).await.unwrap().entries;
     let entry = |kind: &str| log.iter().find(|entry| entry.kind == kind).unwrap();
-    let outage = entry("clock.stopped").fields["ms"].as_u64().unwrap();
+    let stops = log.iter().filter(|entry| entry.kind == "clock.stopped");
+    let outage: u64 = stops.map(|entry| entry.fields["ms"].as_u64().unwrap()).sum();
     assert_eq!(silent.code, ReasonCode::HostSilent);
-    assert!(outage >= 5000 && entry("goal.disarmed").at.0 - entry("goal.set").at.0 >= 4000 + outage);
+    assert!(outage >= 9000 && entry("goal.disarmed").at.0 - entry("goal.set").at.0 >= 10_000 + outage);
 }

@@ -20,6 +20,15 @@ async fn any_session_id_stays_itself_and_binary_text_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_tool_input_as_deep_as_a_body_may_be_loses_no_event() {
+    let (tenant, _provider) = tenant(MET).await;
+    let player = Player::with_goal(&tenant, "s", json!({})).await;
+    let input = (0..125).fold(json!("deep"), |inner, _| json!([inner]));
+    player.send(&[event("tool.finished", json!({"call": "c", "tool": "t", "input": input})), success()]).await.unwrap();
+    assert_eq!(player.end().await, (ReasonCode::Verified, 1));
+}
+
+#[tokio::test]
 async fn bad_settings_are_refused_by_name() {
     let (tenant, _provider) = tenant(MET).await;
     let player = Player(tenant.owner.session("s".parse().unwrap()));

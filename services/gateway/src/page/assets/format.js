@@ -80,6 +80,12 @@ export const WAITS = {
   timer: ["Waiting to retry", "The last turn failed for a passing reason. The round will be offered again."],
 };
 
+const TURNS = {
+  offered: ["Waiting for the agent", "A round is on offer, and no host has claimed it."],
+  running: ["Waiting for the agent", "A turn is running."],
+  interrupting: ["Waiting for the agent", "The host was told to stop the round, and has not said that it did."],
+};
+
 export const TONES = {
   active: "busy",
   stopped: "warn",
@@ -97,7 +103,9 @@ export function standing(goal) {
   const state = goal.phase === "active" && !goal.armed ? "stopped" : goal.phase;
   const [headline, detail] = goal.reason
     ? [REASONS[goal.reason.code], goal.reason.message]
-    : WAITS[goal.waiting_on ?? "agent"];
+    : goal.waiting_on === "agent" && goal.turn
+      ? TURNS[goal.turn]
+      : WAITS[goal.waiting_on ?? "agent"];
   return { state: capitalised(state), tone: TONES[state], headline, detail };
 }
 
