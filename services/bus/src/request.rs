@@ -33,7 +33,9 @@ impl Bus {
     pub async fn submit(&self, envelope: &Envelope) -> Result<Reply, Problem> {
         let shard = SessionKey::of(&envelope.tenant, &envelope.session).shard();
         let payload = Bytes::from(json::write(envelope));
-        let trace = goalpost_telemetry::traceparent(&tracing::Span::current());
+        // Headers are costly, so an input that is not traced has none.
+        let span = tracing::Span::current();
+        let trace = span.id().and_then(|_| goalpost_telemetry::traceparent(&span));
         let (give_up, mut pauses) = (Instant::now() + PATIENCE + PAST_DEADLINE, None);
         loop {
             let until = give_up.min(Instant::now() + ATTEMPT_TIMEOUT);

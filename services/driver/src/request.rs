@@ -41,18 +41,9 @@ impl Request {
             let detail = format!("this session's events go to {}", subjects::events(key.shard()));
             return Err(Problem::new(400, "wrong_subject", detail));
         }
-        let span = goalpost_telemetry::span!(
-            traceparent_of(message),
-            "process goalpost.v1.inputs.{shard}",
-            otel.kind = "consumer",
-            messaging.system = "nats",
-            messaging.operation.name = "process",
-            messaging.operation.type = "process",
-            messaging.destination.name = %message.subject,
-            messaging.destination.partition.id = %format_args!("{shard:02x}"),
-            goalpost.tenant = %envelope.tenant,
-            goalpost.session.key = %key,
-        );
+        // A host's message may start a trace. For one of our own, its sender has chosen.
+        let is_traced = message.headers.is_some() || subjects::kind(&message.subject) == Kind::Events;
+        let span = if is_traced { process_span(message, &envelope, key) } else { Span::none() };
         let turns = take_turns(&mut envelope.input);
         Ok(Self { key, work: Work::Sent { envelope, turns }, reply_to: reply_subject(message), span })
     }
@@ -65,6 +56,22 @@ impl Request {
 /// NATS does not check a reply subject against the sender's permissions, so ours are never replied to.
 pub fn reply_subject(message: &Message) -> Option<Subject> {
     message.reply.clone().filter(|subject| !subject.starts_with("goalpost.v1."))
+}
+
+fn process_span(message: &Message, envelope: &Envelope, key: SessionKey) -> Span {
+    let shard = key.shard();
+    goalpost_telemetry::span!(
+        traceparent_of(message),
+        "process goalpost.v1.inputs.{shard}",
+        otel.kind = "consumer",
+        messaging.system = "nats",
+        messaging.operation.name = "process",
+        messaging.operation.type = "process",
+        messaging.destination.name = %message.subject,
+        messaging.destination.partition.id = %format_args!("{shard:02x}"),
+        goalpost.tenant = %envelope.tenant,
+        goalpost.session.key = %key,
+    )
 }
 
 fn from_host(payload: &[u8]) -> Result<Box<Envelope>, Problem> {

@@ -80,6 +80,7 @@ export const WAITS = {
   timer: ["Waiting to retry", "The last turn failed for a passing reason. The round will be offered again."],
 };
 
+/** @type {Record<NonNullable<Goal["turn"]>, [string, string]>} */
 const TURNS = {
   offered: ["Waiting for the agent", "A round is on offer, and no host has claimed it."],
   running: ["Waiting for the agent", "A turn is running."],
