@@ -21,12 +21,17 @@ OTEL_EXPORTER_OTLP_ENDPOINT=$receiver OTEL_EXPORTER_OTLP_HEADERS=x-mlflow-experi
     GOALPOST_OPERATIONS_LISTEN=$operations ./x demo --scripted
 
 step "the trace of the round that was verified"
-get "$receiver/api/3.0/mlflow/traces/search" --json '{"locations": [{"type": "MLFLOW_EXPERIMENT",
-    "mlflow_experiment": {"experiment_id": "0"}}], "max_results": 500}' | jq -r '.traces[].trace_id' |
-    while read -r id; do get "$receiver/api/3.0/mlflow/traces/get?trace_id=$id&allow_partial=true"; done >"$scratch/all"
-# The agent reads the same variables, and sends traces of its own.
-jq -c 'select(any(.trace.spans[].name; test("^send events$| /v1/|goalpost")))' "$scratch/all" >"$scratch/traces"
-jq --slurp '[.[].trace.spans | select(any(.name == "chat scripted"))][0]' "$scratch/traces" >"$scratch/round"
+find_round() {
+    get "$receiver/api/3.0/mlflow/traces/search" --json '{"locations": [{"type": "MLFLOW_EXPERIMENT",
+        "mlflow_experiment": {"experiment_id": "0"}}], "max_results": 500}' | jq -r '.traces[].trace_id' |
+        while read -r id; do get "$receiver/api/3.0/mlflow/traces/get?trace_id=$id&allow_partial=true"; done >"$scratch/all"
+    # The agent reads the same variables, and sends traces of its own.
+    jq -c 'select(any(.trace.spans[].name; test("^send events$| /v1/|goalpost")))' "$scratch/all" >"$scratch/traces"
+    jq --slurp '[.[].trace.spans | select(any(.name == "chat scripted"))][0]' "$scratch/traces" >"$scratch/round"
+    grep -q "send goalpost.v1.commands" "$scratch/round"
+}
+# The stack sends its last spans as it stops, and the receiver takes a while to store them.
+wait_for "the round's trace" find_round
 jq -r 'def below($parent; $indent): . as $all | sort_by(.start_time_unix_nano)[] | select(.parent_span_id == $parent)
     | $indent + .name, (.span_id as $id | $all | below($id; $indent + "  ")); below(null; "")' "$scratch/round" | tee "$scratch/tree"
 [[ $(wc -l <"$scratch/tree") == "$(jq length "$scratch/round")" && $(grep -c '^[^ ]' "$scratch/tree") == 1 ]] ||

@@ -97,6 +97,8 @@ pub async fn count_goals(gateway: Arc<Gateway>) {
         match gateway.store.goal_counts(None).await {
             Ok(counts) => {
                 GOALS.clear();
+                // With no goal yet, a dashboard shows 0 rather than a gap.
+                GOALS.get_or_create(&[("phase", "active"), ("reason", "none")]).set(0);
                 for GoalCount { phase, code, count } in counts {
                     let labels = [("phase", phase.as_str()), ("reason", code.map_or("none", ReasonCode::as_str))];
                     GOALS.get_or_create(&labels).set(count as i64);
