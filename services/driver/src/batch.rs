@@ -167,7 +167,7 @@ fn add_writes<'a>(writes: &mut goalpost_store::Batch<'a>, key: SessionKey, draft
     }
     for (source, usage) in &draft.spent {
         let model = usage.model.as_deref().unwrap_or_default();
-        writes.usage.entry((session.tenant(), *source, model)).or_default().add(usage);
+        writes.usage.entry((session.tenant(), *source, model)).or_default().tokens.add(usage);
     }
     if !draft.overflowing_ids.is_empty() {
         writes.seen.push((key, session.log_seq(), &draft.overflowing_ids));

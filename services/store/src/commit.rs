@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use goalpost_core::{Entry, Session};
 use goalpost_schemas::text::one_line;
-use goalpost_schemas::{Hash, Millis, Phase, ReasonCode, SessionKey, Source, TenantId, Usage, Webhook, json};
+use goalpost_schemas::{Hash, Millis, Phase, ReasonCode, SessionKey, Source, TenantId, Tokens, Webhook, json};
 use serde_json::value::RawValue;
 use tokio_postgres::types::ToSql;
 use uuid::Uuid;
@@ -79,17 +79,7 @@ pub enum EvidenceBody {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spending {
     pub rounds: u64,
-    pub input: u64,
-    pub output: u64,
-    pub cost_usd: f64,
-}
-
-impl Spending {
-    pub fn add(&mut self, usage: &Usage) {
-        self.input = self.input.saturating_add(usage.input);
-        self.output = self.output.saturating_add(usage.output);
-        self.cost_usd += usage.cost_usd.unwrap_or(0.0);
-    }
+    pub tokens: Tokens,
 }
 
 /// Purges are made first. A session appears at most once in `sessions` and in `log`.
@@ -171,9 +161,9 @@ impl Lease {
             column!(usage, ((_, source, _), _) => source.as_str()),
             column!(usage, ((.., model), _) => *model),
             column!(usage, (_, spent) => bigint(spent.rounds)),
-            column!(usage, (_, spent) => bigint(spent.input)),
-            column!(usage, (_, spent) => bigint(spent.output)),
-            column!(usage, (_, spent) => spent.cost_usd),
+            column!(usage, (_, spent) => bigint(spent.tokens.input)),
+            column!(usage, (_, spent) => bigint(spent.tokens.output)),
+            column!(usage, (_, spent) => spent.tokens.cost_usd),
             column!(webhooks, (_, webhook) => webhook.data.tenant.as_str()),
             column!(webhooks, (key, _) => key_uuid(*key)),
             column!(webhooks, (_, webhook) => json::write(webhook)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use goalpost_bus::async_nats::subject::ToSubject;
+use goalpost_bus::async_nats::Subject;
 use goalpost_bus::{Bus, Message};
 use goalpost_schemas::internal::{Job, JobId};
 use goalpost_schemas::{Hash, Millis, SessionId, TenantId, VerifierSettings};
@@ -103,17 +103,8 @@ pub enum Next {
     },
 }
 
-/// Sends nothing while NATS is away: the client would queue it, block, and later deliver stale news.
-pub async fn publish(bus: &Bus, subject: impl ToSubject, message: &impl Serialize) {
-    publish_bytes(bus, subject, serde_json::to_vec(message).expect("a message is plain data")).await;
-}
-
-pub async fn publish_bytes(bus: &Bus, subject: impl ToSubject, payload: Vec<u8>) {
-    if bus.is_connected()
-        && let Err(error) = bus.client().publish(subject, payload.into()).await
-    {
-        tracing::warn!(%error, "cannot publish a message of the verifier queue");
-    }
+pub async fn publish(bus: &Bus, subject: impl Into<Subject>, message: &impl Serialize) {
+    bus.tell(subject.into(), serde_json::to_vec(message).expect("a message is plain data"), None).await;
 }
 
 /// Lets a process's last words leave before it ends.

@@ -212,7 +212,7 @@ impl Dispatcher {
 
 async fn send(bus: &Bus, worker: WorkerId, mut batch: Vec<u8>) {
     batch.push(b']');
-    messages::publish_bytes(bus, worker.subject(), batch).await;
+    bus.tell(worker.subject().into(), batch, None).await;
 }
 
 fn owed_jobs(store: Store) -> impl Stream<Item = Result<Vec<Job>>> {
