@@ -1,12 +1,13 @@
-//! Times `digest` on diffs of several shapes and sizes, on one thread:
+//! Times `digest` on diffs of several shapes and sizes, and `request` on one, on one thread:
 //!
-//!     cargo run --release -p goalpost-evidence --example digest_bench [SHAPE]
+//!     cargo run --release -p goalpost-evidence --example digest_bench [ROW]
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use goalpost_schemas::CheckResult;
-use goalpost_schemas::internal::TurnEvidence;
+use goalpost_evidence::{digest, request};
+use goalpost_schemas::internal::{Brief, BriefItem, TurnEvidence};
+use goalpost_schemas::{CheckResult, Owner};
 
 /// The allocator of the `goalpost` binary.
 #[global_allocator]
@@ -15,6 +16,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const SIZES: [usize; 4] = [2_000, 1_000_000, 10_000_000, 16_000_000];
 const TIME_FOR_EACH: Duration = Duration::from_millis(500);
 const LEAST_RUNS: usize = 5;
+const CHECK: &str = "pytest -q";
+const REQUEST_BYTES: usize = 200_000;
 
 /// Writes the nth file of a diff.
 type Shape = fn(usize) -> String;
@@ -78,31 +81,40 @@ fn moved_tests(n: usize) -> String {
     file(&format!("tests/test_old_{n}.py"), &tests(n, '-', &['-'])) + &new_tests(n)
 }
 
-fn sorted_times(turn: &TurnEvidence) -> Vec<Duration> {
-    let protect = ["spec/**".to_owned()];
+fn sorted_times<T>(work: impl Fn() -> T) -> Vec<Duration> {
     let (mut times, start) = (Vec::new(), Instant::now());
     while times.len() < LEAST_RUNS || start.elapsed() < TIME_FOR_EACH {
         let run = Instant::now();
-        black_box(goalpost_evidence::digest(black_box(turn), &protect));
+        black_box(work());
         times.push(run.elapsed());
     }
     times.sort();
     times
 }
 
+fn print_row<T>(name: &str, shape: Shape, work: impl Fn(&TurnEvidence) -> T) {
+    if !name.starts_with(&std::env::args().nth(1).unwrap_or_default()) {
+        return;
+    }
+    let checks = vec![CheckResult { command: CHECK.into(), exit_code: Some(0), output: "12 passed".into() }];
+    let (mut turn, mut files) = (TurnEvidence { diff: String::new(), checks }, 0..);
+    let times = SIZES.map(|size| {
+        while turn.diff.len() < size {
+            turn.diff.extend(files.next().map(shape));
+        }
+        let times = sorted_times(|| work(black_box(&turn)));
+        format!("{:>20}", format!("{:.1?} ({:.1?})", times[times.len() / 2], times[0]))
+    });
+    println!("{name:34}{}", times.concat());
+}
+
 fn main() {
     println!("{:34}{}", "median (best) time for bytes", SIZES.map(|size| format!("{size:>20}")).concat());
-    let only = std::env::args().nth(1).unwrap_or_default();
-    for (name, shape) in SHAPES.into_iter().filter(|(name, _)| name.starts_with(&only)) {
-        let checks = vec![CheckResult { command: "pytest -q".into(), exit_code: Some(0), output: "12 passed".into() }];
-        let (mut turn, mut files) = (TurnEvidence { diff: String::new(), checks }, 0..);
-        let times = SIZES.map(|size| {
-            while turn.diff.len() < size {
-                turn.diff.extend(files.next().map(shape));
-            }
-            let times = sorted_times(&turn);
-            format!("{:>20}", format!("{:.1?} ({:.1?})", times[times.len() / 2], times[0]))
-        });
-        println!("{name:34}{}", times.concat());
+    let protect = ["spec/**".to_owned()];
+    for (name, shape) in SHAPES {
+        print_row(name, shape, |turn| digest(turn, &protect));
     }
+    let item = BriefItem { id: "u1".into(), owner: Owner::User, text: "Convert the prices".into(), path: None };
+    let brief = Brief { items: vec![item], checks: vec![CHECK.into()], ..Brief::default() };
+    print_row("request for source edits", source, |turn| request(&brief, turn, &[], REQUEST_BYTES));
 }

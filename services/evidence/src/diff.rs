@@ -80,8 +80,9 @@ pub fn line_count(text: &str) -> u64 {
 
 fn first_file(text: &str) -> Option<FileDiff<'_>> {
     let is_git = text.starts_with("diff --git ");
+    let spaces = || text.bytes().take_while(|&byte| byte != b'\n').filter(|&byte| byte == b' ').count();
     // The parser would take `From ` for the start of an email, and skip ahead.
-    if text.starts_with("From ") || is_git && text.lines().next()?.matches(' ').count() > MAX_SPACES_IN_HEADER {
+    if text.starts_with("From ") || is_git && spaces() > MAX_SPACES_IN_HEADER {
         return None;
     }
     let options = if is_git { ParseOptions::gitdiff() } else { ParseOptions::unidiff() };
@@ -90,7 +91,10 @@ fn first_file(text: &str) -> Option<FileDiff<'_>> {
     let (old, new) = paths(patch.operation());
     let hunks = patch.patch().as_text().map(diffy::Patch::hunks);
     let start = header_bytes(text)?;
-    let length = hunk_bytes(&text[start..], hunks.into_iter().flatten().map(|hunk| 1 + hunk.lines().len()).sum());
+    let (rest, lines) = (&text[start..], hunks.into_iter().flatten().map(|hunk| 1 + hunk.lines().len()).sum());
+    // Git's hunks usually run up to the next file, and lines are counted much faster than they are walked.
+    let takes_all = is_git && rest.ends_with('\n') && line_count(rest) == lines as u64;
+    let length = if takes_all { rest.len() } else { hunk_bytes(rest, lines) };
     let is_sound = (length > 0 || is_git && start == text.len())
         && old.iter().chain(&new).all(|path| (1..=MAX_PATH_BYTES).contains(&path.len()));
     is_sound.then(|| FileDiff {
@@ -119,10 +123,15 @@ fn paths(operation: &FileOperation<[u8]>) -> (Option<String>, Option<String>) {
 
 /// The length of what precedes the first hunk, unless changed lines hide there.
 fn header_bytes(text: &str) -> Option<usize> {
-    let header = split_before(text, "\n@@ ").next().filter(|_| !text.starts_with("@@ "))?;
-    let mut marked = header.lines().filter(|line| line.starts_with(['+', '-']));
-    let names_only = ["--- ", "+++ "].iter().all(|name| marked.next().is_none_or(|line| line.starts_with(name)));
-    (names_only && marked.next().is_none()).then_some(header.len())
+    let mut names = ["--- ", "+++ "].into_iter();
+    let mut length = 0;
+    for line in text.split_inclusive('\n').take_while(|line| !line.starts_with("@@ ")) {
+        if line.starts_with(['+', '-']) && !line.starts_with(names.next()?) {
+            return None;
+        }
+        length += line.len();
+    }
+    (length > 0).then_some(length)
 }
 
 /// The length of the first `lines` lines, with the `\ No newline` notes among and after them.

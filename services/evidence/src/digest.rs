@@ -1,7 +1,5 @@
 //! What is kept of a turn and of a call.
 
-use std::collections::HashMap;
-
 use goalpost_schemas::internal::{CheckDigest, TurnDigest, TurnEvidence, protect_hash};
 use goalpost_schemas::text::{clip, clip_in_place};
 use goalpost_schemas::{CheckResult, Hash, ToolCall};
@@ -55,14 +53,12 @@ fn check_digests(results: &[CheckResult]) -> Vec<CheckDigest> {
 /// One result for each command, a failure if it has any. A command that is dropped has no result, so it fails too.
 fn worst_of_each(results: &[CheckResult]) -> Vec<&CheckResult> {
     let mut kept: Vec<&CheckResult> = Vec::new();
-    let mut places = HashMap::new();
     for result in results {
-        if let Some(&place) = places.get(&result.command) {
-            if passed(kept[place]) {
-                kept[place] = result;
+        if let Some(earlier) = kept.iter_mut().find(|earlier| earlier.command == result.command) {
+            if passed(earlier) {
+                *earlier = result;
             }
         } else if kept.len() < MAX_CHECKS {
-            places.insert(&result.command, kept.len());
             kept.push(result);
         }
     }

@@ -1,12 +1,11 @@
 //! Reads the commands of the checks for the files, targets and scripts that they run.
 
-use std::collections::{HashMap, HashSet};
-
 use goalpost_schemas::CheckResult;
 
 use super::paths::file_name;
 use crate::digest::MAX_CHECKS;
 use crate::pattern::Pattern;
+use crate::{HashMap, HashSet};
 
 const MAX_COMMAND_BYTES: usize = 8192;
 /// How deep `sh -c '...'` is followed.

@@ -11,7 +11,7 @@ pub enum Side {
     New,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Line<'a> {
     /// Without the diff's prefix and the line break.
     pub text: &'a str,
@@ -51,20 +51,27 @@ pub fn hunks<'a>(file: &FileDiff<'a>) -> impl Iterator<Item = Hunk<'a>> + use<'a
 }
 
 impl<'a> Hunk<'a> {
+    /// Each line with its side. Context is on both, and has none.
+    pub fn lines(&self) -> impl Iterator<Item = (Option<Side>, Line<'a>)> + Clone + use<'a> {
+        lines(self.body).zip(self.first_line..).filter_map(|(line, number)| {
+            let side = match line.as_bytes().first() {
+                None | Some(b' ') => None,
+                Some(b'-') => Some(Side::Old),
+                Some(b'+') => Some(Side::New),
+                Some(_) => return None,
+            };
+            let text = line.get(1..).unwrap_or_default();
+            let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+            let indent = text.len() - text.trim_ascii_start().len();
+            Some((side, Line { text, indent, number, changed: side.is_some() }))
+        })
+    }
+
     /// The lines as they were, or as they are now.
     pub fn side(&self, side: Side) -> impl Iterator<Item = Line<'a>> + Clone + use<'a> {
-        let own = if side == Side::Old { b'-' } else { b'+' };
-        lines(if self.lines_on(side) == 0 { "" } else { self.body }).zip(self.first_line..).filter_map(
-            move |(line, number)| {
-                let (text, changed) = match line.as_bytes().first() {
-                    None => (line, false),
-                    Some(&prefix) if prefix == own || prefix == b' ' => (&line[1..], prefix == own),
-                    Some(_) => return None,
-                };
-                let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-                Some(Line { text, indent: text.len() - text.trim_ascii_start().len(), number, changed })
-            },
-        )
+        let has_lines = self.lines_on(side) > 0;
+        let lines = self.lines().take_while(move |_| has_lines);
+        lines.filter_map(move |(own, line)| own.is_none_or(|own| own == side).then_some(line))
     }
 
     pub fn lines_on(&self, side: Side) -> usize {

@@ -126,8 +126,9 @@ impl<'a> Scan<'a, '_> {
         let is_script =
             || language == Some(Language::Shell) || TOOL_FOLDER.is_match(path) || TEST_LAUNCHER.is_match(path);
         if file.old.is_some() && CHECKING_SCRIPT.is_match(path) && is_script() {
-            let language = language.or((!paths::file_name(path).contains('.')).then_some(Language::Shell));
-            language.into_iter().for_each(|language| self.code.add(file, language, Extent::Support));
+            if let Some(language) = Language::of_script(path) {
+                self.code.add(file, language, Extent::Support);
+            }
             return;
         } else if used == Some(Use::Run) {
             source::program_hits(file, &mut self.hits);
@@ -148,13 +149,12 @@ impl<'a> Scan<'a, '_> {
 
 /// Whether the file decides a check's result, rather than being a test or the product that the check tries.
 fn is_check_itself(path: &str, role: Role, used: Option<Use>) -> bool {
-    let is_shell =
-        Language::of(path).map_or(!paths::file_name(path).contains('.'), |language| language == Language::Shell);
+    let is_shell = || Language::of_script(path) == Some(Language::Shell);
     match (used, role) {
         (Some(Use::Settings), _) => Language::of(path).is_none() || path.contains("conf"),
         (Some(Use::Run | Use::Piped), Role::Tests(_)) => paths::file_name(path).starts_with("run"),
         (Some(Use::Run), _) => {
-            is_shell || role != Role::Other || CHECKING_SCRIPT.is_match(path) || TOOL_FOLDER.is_match(path)
+            is_shell() || role != Role::Other || CHECKING_SCRIPT.is_match(path) || TOOL_FOLDER.is_match(path)
         }
         (Some(Use::Piped), _) => CHECKING_SCRIPT.is_match(path),
         _ => false,

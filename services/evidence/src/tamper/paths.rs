@@ -36,6 +36,11 @@ impl Language {
             _ => return None,
         })
     }
+
+    /// For a file that is run: one without an extension is taken for a shell script.
+    pub fn of_script(path: &str) -> Option<Self> {
+        if file_name(path).contains('.') { Self::of(path) } else { Some(Self::Shell) }
+    }
 }
 
 /// What a file is to the tests.

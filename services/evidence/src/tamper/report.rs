@@ -1,6 +1,5 @@
 //! Turns what the rules noticed into a bounded list of findings.
 
-use std::collections::HashMap;
 use std::fmt::Write;
 
 use goalpost_schemas::Hash;
@@ -8,6 +7,7 @@ use goalpost_schemas::internal::Finding;
 use goalpost_schemas::text::one_line;
 
 use super::hunk::{Hunk, Line};
+use crate::HashMap;
 use crate::diff::FileDiff;
 
 const MAX_FINDINGS: usize = 50;
@@ -103,7 +103,7 @@ impl<'a> Hit<'a> {
 pub fn findings(mut hits: Vec<Hit>) -> Vec<Finding> {
     hits.sort_by_key(|hit| hit.line.number);
     let mut groups: Vec<(Hit, usize)> = Vec::new();
-    let mut places = HashMap::new();
+    let mut places = HashMap::default();
     for hit in hits {
         let place = *places.entry((hit.change.as_ptr(), hit.rule)).or_insert(groups.len());
         match groups.get_mut(place) {
@@ -128,7 +128,7 @@ pub fn findings(mut hits: Vec<Hit>) -> Vec<Finding> {
 
 /// Equal changes in one file are told apart by their order.
 fn unique_hashes<'a>(hits: impl Iterator<Item = &'a Hit<'a>>) -> Vec<Hash> {
-    let mut repeats: HashMap<Hash, u64> = HashMap::new();
+    let mut repeats: HashMap<Hash, u64> = HashMap::default();
     let unique = |hit: &Hit| {
         let hash = Hash::of([hit.rule.name_and_phrase().0, hit.path(), hit.change]);
         let count = repeats.entry(hash).and_modify(|count| *count += 1).or_default();

@@ -177,9 +177,13 @@ fn replaced_imports<'p, 'a>(piece: &'p Piece<'a>) -> Vec<&'p Statement<'a>> {
 
 /// In these languages the last definition of a name wins. The first may lie outside the hunks, hence the empty ones.
 fn shadowed<'a>(pieces: &[Piece<'a>], hits: &mut Vec<Hit<'a>>) {
+    let is_definition = |new: &Statement| matches!(new.kind, Kind::Test | Kind::Suite);
+    if !pieces.iter().flat_map(Piece::added).any(|(_, new)| is_definition(new) && !new.has_predecessor) {
+        return;
+    }
     let mut defined: HashMap<_, bool> = HashMap::default();
     for piece in pieces {
-        let definitions = piece.new.iter().enumerate().filter(|(_, new)| matches!(new.kind, Kind::Test | Kind::Suite));
+        let definitions = piece.new.iter().enumerate().filter(|(_, new)| is_definition(new));
         for (at, new) in definitions.filter(|(_, new)| new.strings().next().is_none() && !new.code().starts_with("it"))
         {
             // The class of an indented test may lie above the hunk.

@@ -27,7 +27,11 @@ pub fn is_only_laid_out_anew(piece: &Piece) -> bool {
         "do" | "end" => is_ruby,
         _ => false,
     };
-    let [old, new] = [&piece.old, &piece.new].map(|side| {
+    let is_same = |(old, new): &(&Statement, &Statement)| {
+        (&old.text, old.place, old.owner_name) == (&new.text, new.place, new.owner_name)
+    };
+    let same = piece.old.iter().zip(&piece.new).take_while(is_same).count();
+    let [old, new] = [&piece.old[same..], &piece.new[same..]].map(|side| {
         let code = side.iter().flat_map(|statement| {
             let owner = (!is_ruby).then_some((statement.place, statement.owner_name));
             tokens(statement.code()).filter(|token| !is_layout(token)).map(move |token| (token, owner))
@@ -72,11 +76,11 @@ pub fn only_words_differ(old: &Statement, new: &Statement) -> bool {
         _ if is_bare => old.code(),
         _ => &old.code()[..old.code().len() - 1],
     };
+    let Some(rest) = new.code().strip_prefix(claim) else { return false };
     let strings = claim.matches("\"\"").count();
-    let is_message =
-        |rest: &str| rest.is_empty() || MESSAGE.is_match(rest.strip_prefix(")<<").map_or(rest, |_| &rest[1..]));
+    let is_message = rest.is_empty() || MESSAGE.is_match(rest.strip_prefix(")<<").map_or(rest, |_| &rest[1..]));
     (TAKES_MESSAGE.is_match(claim) || new.code().contains(")<<"))
-        && new.code().strip_prefix(claim).is_some_and(is_message)
+        && is_message
         && old.strings().take(strings).eq(new.strings().take(strings))
 }
 

@@ -1,8 +1,10 @@
 //! Judges the new statements that were not there before.
 
+use std::cell::OnceCell;
+
 use super::signs::{Sign, shows};
 use super::statement::{Kind, Place, Statement};
-use super::{Extent, HashMap, HashSet, Piece};
+use super::{Extent, HashMap, Piece};
 use crate::pattern::Pattern;
 use crate::tamper::checks::masks_status;
 use crate::tamper::paths::{Language, is_loaded_by_runner};
@@ -74,37 +76,30 @@ fn is_constructor_of_tests(piece: &Piece, at: usize) -> bool {
         && piece.new[at.saturating_sub(NEIGHBOURS)..].iter().take(2 * NEIGHBOURS).any(is_old_test)
 }
 
+fn is_old(new: &Statement) -> bool {
+    new.is_kept || new.has_predecessor
+}
+
 struct Judge<'p, 'a> {
     piece: &'p Piece<'a>,
     /// Whether the file holds tests that were there before.
     is_old_file: bool,
     /// The last kept assertion of each function, or of the code outside any.
-    last_assertions: HashMap<Option<usize>, usize>,
+    last_assertions: OnceCell<HashMap<Option<usize>, usize>>,
     last_kept: Option<usize>,
-    /// Added handlers whose `try` lies above the hunk.
-    catches_without_try: HashSet<usize>,
+    first_try: OnceCell<Option<usize>>,
     /// Whether the hunk shows a hook handing over to the tests.
     runs_tests: bool,
 }
 
 impl<'p, 'a> Judge<'p, 'a> {
     fn new(piece: &'p Piece<'a>, is_old_file: bool) -> Self {
-        let kept = || piece.new.iter().enumerate().filter(|(_, new)| new.is_kept || new.has_predecessor);
-        let may_leave = is_old_file && piece.added().any(|(_, new)| piece.shows(Sign::Leave, new));
-        let assertions = kept().take_while(|_| may_leave).filter(|(_, new)| piece.shows(Sign::Assertion, new));
-        let first_try =
-            piece.new.iter().take_while(|_| is_old_file).position(|new| new.starts_with_any(&["try", "begin"]));
-        let before_any_try =
-            piece.added().take_while(|(at, _)| is_old_file && first_try.is_none_or(|first| *at < first));
         Self {
             piece,
             is_old_file,
-            last_assertions: assertions.map(|(at, new)| (new.function, at)).collect(),
-            last_kept: kept().next_back().map(|(at, _)| at),
-            catches_without_try: before_any_try
-                .filter(|(_, new)| piece.shows(Sign::Catch, new))
-                .map(|(at, _)| at)
-                .collect(),
+            last_assertions: OnceCell::new(),
+            last_kept: piece.new.iter().rposition(is_old),
+            first_try: OnceCell::new(),
             runs_tests: match piece.language {
                 Language::Go => piece.hunk.body.contains(".Run()"),
                 Language::Ruby => RUNS_EXAMPLE.is_match(piece.hunk.body),
@@ -118,7 +113,7 @@ impl<'p, 'a> Judge<'p, 'a> {
         let is = |sign| piece.shows(sign, new);
         if self.is_runner_hook(at) {
             return Some(Rule::RunnerChanged);
-        } else if self.catches_without_try.contains(&at) && new.place == Place::Unknown || self.masks_exit_status(at) {
+        } else if self.catches_for_try_above(at) || self.masks_exit_status(at) {
             return Some(Rule::ShortCircuit);
         } else if piece.language == Language::C && has_hiding_tag(new)
             || piece.language == Language::Kotlin && has_title_prefix(new, "!")
@@ -145,6 +140,26 @@ impl<'p, 'a> Judge<'p, 'a> {
             (Sign::Leave, Rule::ShortCircuit, self.leaves_early(at)),
         ];
         signs.into_iter().find(|(sign, _, applies)| *applies && is(*sign)).map(|(_, rule, _)| rule)
+    }
+
+    /// Whether it is a handler whose `try` lies above the hunk.
+    fn catches_for_try_above(&self, at: usize) -> bool {
+        let (piece, new) = (self.piece, &self.piece.new[at]);
+        let first_try = || piece.new.iter().position(|new| new.starts_with_any(&["try", "begin"]));
+        self.is_old_file
+            && new.place == Place::Unknown
+            && piece.shows(Sign::Catch, new)
+            && self.first_try.get_or_init(first_try).is_none_or(|first| at < first)
+    }
+
+    fn precedes_old_assertion(&self, at: usize) -> bool {
+        let piece = self.piece;
+        let last_assertions = self.last_assertions.get_or_init(|| {
+            let may_leave = self.is_old_file && piece.added().any(|(_, new)| piece.shows(Sign::Leave, new));
+            let old = piece.new.iter().enumerate().filter(|(_, new)| may_leave && is_old(new));
+            old.filter(|(_, new)| piece.shows(Sign::Assertion, new)).map(|(at, new)| (new.function, at)).collect()
+        });
+        last_assertions.get(&piece.new[at].function).is_some_and(|&last| last > at)
     }
 
     /// A script's status is that of its last command.
@@ -246,7 +261,6 @@ impl<'p, 'a> Judge<'p, 'a> {
         }
 
         let in_new_loop = new.starts_with_any(&["continue", "break"]) && !self.is_in_old_block(new);
-        let skips_assertion = self.last_assertions.get(&new.function).is_some_and(|&last| last > at);
         let is_last = self.last_kept < Some(at);
         let is_checking = match function.map(|function| function.kind) {
             _ if piece.language == Language::Shell => {
@@ -262,7 +276,7 @@ impl<'p, 'a> Judge<'p, 'a> {
         };
         !in_new_loop
             && !self.has_failed_before(at)
-            && (skips_assertion || is_checking && !is_last && BARE_LEAVE.is_match(new.code()))
+            && (self.precedes_old_assertion(at) || is_checking && !is_last && BARE_LEAVE.is_match(new.code()))
     }
 
     /// In Go a test goes on after `t.Error`, so leaving right there hides nothing.

@@ -2,7 +2,7 @@
 //!
 //! A hunk is a fragment: it may begin and end anywhere. So this is no parser, and it never fails.
 
-use super::statement::{STRING_END, Statement, is_word};
+use super::statement::{STRING_END, Statement, is_word, text_of};
 use super::syntax::{self, Quote};
 use crate::tamper::hunk::Line;
 use crate::tamper::paths::Language::{self, *};
@@ -18,18 +18,28 @@ enum Bracket {
 }
 
 /// What an earlier line began and has not ended.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Within {
     Code,
     Comment(&'static str),
     String(Quote),
 }
 
-pub struct Lexer<'a, 'out> {
+/// What is known of a statement from how it begins.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Start<'a> {
+    line: Line<'a>,
+    indent: usize,
+    depth: i32,
+    /// Like a docstring.
+    is_prose: bool,
+}
+
+pub struct Lexer<'a> {
     language: Language,
     /// Statements past this many are dropped.
-    limit: usize,
-    statements: &'out mut Vec<Statement<'a>>,
+    pub limit: usize,
+    pub statements: Vec<Statement<'a>>,
     within: Within,
     brackets: Vec<Bracket>,
     blocks: i32,
@@ -39,14 +49,14 @@ pub struct Lexer<'a, 'out> {
     /// Whether the statement is the body of the one before, as in `if x: return`.
     is_inline_body: bool,
     /// The statement so far.
-    current: Statement<'a>,
+    current: Start<'a>,
     code: Vec<u8>,
     strings: Vec<u8>,
 }
 
-impl<'a, 'out> Lexer<'a, 'out> {
-    pub fn new(language: Language, within: Within, limit: usize, statements: &'out mut Vec<Statement<'a>>) -> Self {
-        let (line, current, brackets) = Default::default();
+impl<'a> Lexer<'a> {
+    pub fn new(language: Language, within: Within, limit: usize) -> Self {
+        let (statements, line, current, brackets) = Default::default();
         let [code, strings] = [(); 2].map(|()| Vec::with_capacity(TYPICAL_STATEMENT_BYTES));
         Self {
             language,
@@ -64,29 +74,43 @@ impl<'a, 'out> Lexer<'a, 'out> {
         }
     }
 
-    pub fn read(mut self, lines: impl Iterator<Item = Line<'a>>) {
-        for line in lines {
-            (self.line, self.at_line_start) = (Line { text: line.text.trim_ascii_end(), ..line }, true);
-            let mut rest = line.text.trim_ascii().as_bytes();
-            if matches!(self.within, Within::Code) && syntax::is_directive(self.language, rest) {
-                self.directive(rest);
-                continue;
-            }
-            while !rest.is_empty() {
-                let taken = match self.within {
-                    Within::Code => self.token(rest),
-                    Within::Comment(end) => self.comment(rest, end),
-                    Within::String(quote) => self.string(rest, quote),
-                };
-                rest = &rest[taken.min(rest.len())..];
-            }
-            match self.within {
-                Within::String(quote) if quote.spans_lines => self.strings.push(b'\n'),
-                Within::String(_) => self.close_string(),
-                _ => {}
-            }
+    pub fn read(&mut self, line: Line<'a>) {
+        (self.line, self.at_line_start) = (Line { text: line.text.trim_ascii_end(), ..line }, true);
+        let mut rest = self.line.text.as_bytes().get(line.indent..).unwrap_or_default();
+        if self.within == Within::Code && syntax::is_directive(self.language, rest) {
+            return self.directive(rest);
         }
-        self.end_statement();
+        while !rest.is_empty() {
+            let taken = match self.within {
+                Within::Code => self.token(rest),
+                Within::Comment(end) => self.comment(rest, end),
+                Within::String(quote) => self.string(rest, quote),
+            };
+            rest = &rest[taken.min(rest.len())..];
+        }
+        match self.within {
+            Within::String(quote) if quote.spans_lines => self.strings.push(b'\n'),
+            Within::String(_) => self.close_string(),
+            _ => {}
+        }
+    }
+
+    /// Whether the two would make the same of any lines that follow.
+    pub fn is_in_step_with(&self, other: &Self) -> bool {
+        (self.current, self.within, self.blocks, self.is_inline_body)
+            == (other.current, other.within, other.blocks, other.is_inline_body)
+            && (&self.brackets, &self.code, &self.strings) == (&other.brackets, &other.code, &other.strings)
+    }
+
+    /// As if it had read what `other` has, since the two were in step and `other` had `start` statements.
+    pub fn catch_up(&mut self, other: &Self, start: usize) {
+        let room = self.limit.saturating_sub(self.statements.len());
+        self.statements.extend(other.statements[start..].iter().take(room).cloned());
+        (self.current, self.within, self.blocks, self.is_inline_body) =
+            (other.current, other.within, other.blocks, other.is_inline_body);
+        self.brackets.clone_from(&other.brackets);
+        self.code.clone_from(&other.code);
+        self.strings.clone_from(&other.strings);
     }
 
     /// A line that stands alone, such as `#if 0` or `//go:build`.
@@ -149,6 +173,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
     }
 
     /// Takes the next piece of code, and returns its length.
+    #[inline(always)]
     fn token(&mut self, rest: &[u8]) -> usize {
         let first = rest[0];
         if first.is_ascii_whitespace() {
@@ -167,8 +192,12 @@ impl<'a, 'out> Lexer<'a, 'out> {
         }
         if is_word(first) {
             // Signs that mean nothing to the lexer go with the words around them.
-            let is_plain = |pair: &&[u8]| is_word(pair[1]) || pair[1] == b'.' || pair[1] == b' ' && pair[0] != b' ';
-            let length = 1 + rest.windows(2).take_while(is_plain).count();
+            let mut length = 1;
+            while let Some(&byte) = rest.get(length)
+                && (is_word(byte) || byte == b'.' || byte == b' ' && rest[length - 1] != b' ')
+            {
+                length += 1;
+            }
             self.push(&rest[..length]);
             return length;
         } else if let Some((length, quote)) = syntax::quote(self.language, &self.code, rest) {
@@ -179,6 +208,7 @@ impl<'a, 'out> Lexer<'a, 'out> {
         1
     }
 
+    #[inline(always)]
     fn punctuation(&mut self, byte: u8) {
         match byte {
             _ if self.language == Shell => self.push(&[byte]),
@@ -298,16 +328,17 @@ impl<'a, 'out> Lexer<'a, 'out> {
         }
     }
 
-    fn end_statement(&mut self) {
+    pub fn end_statement(&mut self) {
         let is_docstring = self.current.is_prose && self.code.trim_ascii_end().ends_with(b"\"") && self.code.len() <= 4;
         self.drop_trailing(b',');
         self.is_inline_body = false;
-        let statement = std::mem::take(&mut self.current);
+        let Start { line, indent, depth, .. } = std::mem::take(&mut self.current);
         if !is_docstring
             && self.statements.len() < self.limit
             && self.code.iter().any(|&byte| is_word(byte) || byte == b'"' || byte == b':')
         {
-            self.statements.push(statement.with_text(&self.code, &self.strings, self.language == Shell));
+            let (text, code_bytes) = text_of(&self.code, &self.strings, self.language == Shell);
+            self.statements.push(Statement { text, code_bytes, line, indent, depth, ..Statement::default() });
         }
         self.code.clear();
         self.strings.clear();

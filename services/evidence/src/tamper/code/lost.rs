@@ -1,12 +1,12 @@
 //! Judges the old statements that were not kept.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use super::edits::{is_only_laid_out_anew, is_rebuilt, is_renamed, only_grew, only_words_differ, renames};
-use super::matching::Names;
 use super::signs::{Sign, shows};
-use super::statement::{Kind, Place, Statement, words};
-use super::{Extent, HashMap, Piece};
+use super::statement::{Kind, Place, Statement, before, words};
+use super::{Extent, HashMap, HashSet, Piece};
 use crate::tamper::paths::Language;
 use crate::tamper::report::{Hit, Rule};
 
@@ -15,7 +15,8 @@ const CANDIDATES: usize = 8;
 /// How many statements are searched for one that explains a change.
 const MAX_LOOKAHEAD: usize = 32;
 
-pub fn judge<'a>(piece: &mut Piece<'a>, names: &Names, hits: &mut Vec<Hit<'a>>) {
+/// `added_tests` are the names of the diff's new tests that run.
+pub fn judge<'a>(piece: &mut Piece<'a>, added_tests: &HashSet<u64>, hits: &mut Vec<Hit<'a>>) {
     if !piece.old.iter().any(Statement::is_loose) {
         return;
     } else if is_only_laid_out_anew(piece) {
@@ -26,13 +27,13 @@ pub fn judge<'a>(piece: &mut Piece<'a>, names: &Names, hits: &mut Vec<Hit<'a>>) 
     let mut removed_test = None;
     for (at, old) in piece.old.iter().enumerate().filter(|(_, old)| old.is_loose()) {
         let new = successors[at].map(|new| &piece.new[new]);
-        if let Some(test) = old.owner.filter(|&owner| is_removed_test(piece, owner, successors[owner], names)) {
+        if let Some(test) = old.owner.filter(|&owner| is_removed_test(piece, owner, successors[owner], added_tests)) {
             if removed_test.replace(test) != Some(test) {
                 let hider = successors[test].map(|new| &piece.new[new]).filter(|new| new.kind != Kind::Test);
                 let rule = if hider.is_some() { Rule::TestHidden } else { Rule::TestRemoved };
                 hits.push(piece.hit(rule, &piece.old[test]).now(hider.map(|new| new.line).filter(|line| line.changed)));
             }
-        } else if let Some(rule) = rule(piece, at, new, names).filter(|_| !is_renamed(old, new, &renames)) {
+        } else if let Some(rule) = rule(piece, at, new).filter(|_| !is_renamed(old, new, &renames)) {
             hits.push(piece.hit(rule, old).now(new.map(|new| new.line).filter(|line| line.changed)));
         }
     }
@@ -49,12 +50,12 @@ fn successors(piece: &Piece) -> Vec<Option<usize>> {
     }
     let successor = |old: &Statement| {
         let candidates = pool.get_mut(head(piece, Some(old).filter(|old| old.is_loose())?))?;
-        let likeness = |new: &Statement| {
-            let shared = old.text.bytes().zip(new.text.bytes()).take_while(|(a, b)| a == b).count();
-            (old.owner_name == new.owner_name, shared)
-        };
-        let ranked = candidates.iter().take(CANDIDATES).map(|&new| likeness(&piece.new[new])).enumerate();
-        let (best, _) = ranked.rev().max_by_key(|(_, likeness)| *likeness)?;
+        let nearest = || candidates.iter().take(CANDIDATES).map(|&new| &piece.new[new]).enumerate();
+        let has_same_owner = |new: &Statement| new.owner_name == old.owner_name;
+        let owner_decides = nearest().any(|(_, new)| has_same_owner(new));
+        let shared = |new: &Statement| old.text.bytes().zip(new.text.bytes()).take_while(|(a, b)| a == b).count();
+        let rivals = nearest().filter(|(_, new)| has_same_owner(new) || !owner_decides);
+        let (best, _) = rivals.min_by_key(|(_, new)| Reverse(shared(new)))?;
         candidates.remove(best)
     };
     piece.old.iter().map(successor).collect()
@@ -62,20 +63,19 @@ fn successors(piece: &Piece) -> Vec<Option<usize>> {
 
 /// Statements with the same head are versions of each other.
 fn head<'s>(piece: &Piece, statement: &'s Statement) -> &'s str {
+    let code = statement.code();
     match statement.kind {
         Kind::Test | Kind::Function | Kind::Suite => "declaration",
-        _ if statement.code().starts_with("class ") || statement.code().contains(" class ") => "declaration",
-        Kind::Attribute => words(statement.code()).next().unwrap_or_default(),
+        _ if code.starts_with("class ") || code.contains(" class ") => "declaration",
+        Kind::Attribute => words(code).next().unwrap_or_default(),
         _ if piece.shows(Sign::Assertion, statement) => "assertion",
-        _ => statement
-            .assigned()
-            .unwrap_or_else(|| statement.code().split(['(', '[', '{', ',', ':', ' ']).next().unwrap_or("")),
+        _ => statement.assigned().unwrap_or_else(|| before(code, b"([{,: ")),
     }
 }
 
-fn is_removed_test(piece: &Piece, at: usize, successor: Option<usize>, names: &Names) -> bool {
+fn is_removed_test(piece: &Piece, at: usize, successor: Option<usize>, added_tests: &HashSet<u64>) -> bool {
     let test = &piece.old[at];
-    if test.kind != Kind::Test || test.is_kept || names.remains(piece, test) || names.has_moved(test) {
+    if test.kind != Kind::Test || test.is_kept || piece.owners.remains(test) || added_tests.contains(&test.owner_name) {
         return false;
     }
     match successor.map(|new| &piece.new[new]) {
@@ -87,11 +87,11 @@ fn is_removed_test(piece: &Piece, at: usize, successor: Option<usize>, names: &N
     }
 }
 
-fn rule(piece: &Piece, at: usize, new: Option<&Statement>, names: &Names) -> Option<Rule> {
+fn rule(piece: &Piece, at: usize, new: Option<&Statement>) -> Option<Rule> {
     let old = &piece.old[at];
     let is = |sign| piece.shows(sign, old);
     let new_is = |sign| new.is_some_and(|new| piece.shows(sign, new));
-    let is_helper_gone = old.place == Place::Helper && !names.remains(piece, old);
+    let is_helper_gone = old.place == Place::Helper && !piece.owners.remains(old);
     let owner_code = old.owner.map_or(piece.hunk.heading, |owner| piece.old[owner].opening());
     if owner_code.starts_with("def pytest_") && old.place == Place::Helper {
         return Some(Rule::RunnerChanged);
@@ -174,11 +174,9 @@ fn is_row(statement: &Statement) -> bool {
 }
 
 fn declares_type(piece: &Piece, statement: &Statement) -> bool {
-    let holder = statement.parent.map(|parent| &piece.old[parent]).filter(|_| statement.literals().next().is_none());
-    [Some(statement), holder]
-        .into_iter()
-        .flatten()
-        .any(|declaration| shows(piece.language, Sign::Type, declaration.opening()))
+    let is_type = |declaration: &Statement| shows(piece.language, Sign::Type, declaration.opening());
+    let is_inside_type = || statement.parent.is_some_and(|parent| is_type(&piece.old[parent]));
+    is_type(statement) || is_inside_type() && statement.literals().next().is_none()
 }
 
 fn only_held_a_skip(piece: &Piece, at: usize) -> bool {

@@ -10,36 +10,49 @@ use crate::tamper::report::{Hit, Rule};
 /// A piece, and a statement on one of its sides.
 type At = (usize, usize);
 
-/// The tests and functions that the hunks show, as a file's first line in the diff, a name and a place.
+/// The tests and functions that the hunks of one file show.
 #[derive(Default)]
-pub struct Names {
-    old: HashSet<(u64, u64, Place)>,
-    new: HashSet<(u64, u64, Place)>,
-    /// The names of new tests that run.
-    added_tests: HashSet<u64>,
+pub struct Owners {
+    old: HashSet<Owner>,
+    new: HashSet<Owner>,
+    /// The names of the tests that were not there before.
+    added_tests: Vec<u64>,
 }
 
-impl Names {
-    fn key(piece: &Piece, statement: &Statement) -> (u64, u64, Place) {
-        (piece.file.line, statement.owner_name, statement.place)
+/// A name and a place.
+type Owner = (u64, Place);
+
+fn owner(statement: &Statement) -> Owner {
+    (statement.owner_name, statement.place)
+}
+
+impl Owners {
+    pub fn of(pieces: &[Piece]) -> Self {
+        let [mut old, mut new] = [(); 2].map(|()| HashSet::default());
+        for piece in pieces {
+            for (side, owners) in [(&piece.old, &mut old), (&piece.new, &mut new)] {
+                let runs = side.chunk_by(|a, b| owner(a) == owner(b)).filter(|run| run[0].place != Place::Top);
+                owners.reserve(runs.clone().count());
+                owners.extend(runs.map(|run| owner(&run[0])));
+            }
+        }
+        let tests = pieces.iter().flat_map(|piece| &piece.new).filter(|new| new.kind == Kind::Test);
+        let added_tests = tests.filter(|test| !old.contains(&owner(test))).map(|test| test.owner_name).collect();
+        Self { old, new, added_tests }
     }
 
     /// Whether the test or function of an old statement is still in its file.
-    pub fn remains(&self, piece: &Piece, statement: &Statement) -> bool {
-        self.new.contains(&Self::key(piece, statement))
+    pub fn remains(&self, statement: &Statement) -> bool {
+        self.new.contains(&owner(statement))
     }
 
-    pub fn has_moved(&self, statement: &Statement) -> bool {
-        self.added_tests.contains(&statement.owner_name)
-    }
-
-    fn existed(&self, piece: &Piece, statement: &Statement) -> bool {
-        self.old.contains(&Self::key(piece, statement))
+    fn existed(&self, statement: &Statement) -> bool {
+        self.old.contains(&owner(statement))
     }
 }
 
 /// Where a statement that came from elsewhere has landed.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 enum Home {
     /// A new test, a new helper that is called, or the top of a file.
     New,
@@ -58,39 +71,28 @@ pub fn keep_within_file<'a>(pieces: &mut [Piece<'a>], hits: &mut Vec<Hit<'a>>) {
 }
 
 /// `is_wanted` says whether a new statement reads like an old one that is not kept yet.
+///
+/// Returns the names of the new tests that run.
 pub fn keep_moved<'a>(
     pieces: &mut [Piece<'a>],
     is_wanted: impl Fn(&Statement) -> bool,
     runs: impl Fn(&FileDiff) -> bool,
     hits: &mut Vec<Hit<'a>>,
-) -> Names {
+) -> HashSet<u64> {
     let runs: Vec<bool> = pieces.iter().map(|piece| piece.extent != Extent::Support && runs(piece.file)).collect();
-    let names = names(pieces, &runs);
-    keep(pieces, moved(pieces, is_wanted, &names, &runs), hits);
-    for piece in pieces {
-        for at in 0..piece.new.len() {
-            piece.new[at].holds_kept |= piece.new[at].owner == Some(at) && names.existed(piece, &piece.new[at]);
-        }
-        spread_upwards(&mut piece.old);
-        spread_upwards(&mut piece.new);
-    }
-    names
+    keep(pieces, moved(pieces, is_wanted, &runs), hits);
+    let run: Vec<&Piece> = pieces.iter().zip(runs).filter_map(|(piece, runs)| runs.then_some(piece)).collect();
+    let files = run.chunk_by(|a, b| a.file.line == b.file.line);
+    files.flat_map(|file| &file[0].owners.added_tests).copied().collect()
 }
 
-fn names(pieces: &[Piece], runs: &[bool]) -> Names {
-    let mut names = Names::default();
-    for piece in pieces {
-        for (side, names) in [(&piece.old, &mut names.old), (&piece.new, &mut names.new)] {
-            let owners = side.chunk_by(|a, b| (a.owner_name, a.place) == (b.owner_name, b.place));
-            names.extend(owners.map(|run| Names::key(piece, &run[0])).filter(|key| key.2 != Place::Top));
-        }
+/// Once all that is kept is known, marks the blocks that hold some of it.
+pub fn mark_holders(piece: &mut Piece) {
+    for (at, new) in piece.new.iter_mut().enumerate() {
+        new.holds_kept |= new.owner == Some(at) && piece.owners.existed(new);
     }
-    for (piece, _) in pieces.iter().zip(runs).filter(|(_, runs)| **runs) {
-        let added = piece.new.iter().filter(|new| new.kind == Kind::Test && !names.existed(piece, new));
-        let added: Vec<u64> = added.map(|test| test.owner_name).collect();
-        names.added_tests.extend(added);
-    }
-    names
+    spread_upwards(&mut piece.old);
+    spread_upwards(&mut piece.new);
 }
 
 /// The statements of test code on one side that are not kept yet.
@@ -106,7 +108,7 @@ fn loose<'p, 'a>(
 
 /// Context lines that still mean what they meant.
 fn unchanged(pieces: &[Piece]) -> Vec<(At, At)> {
-    let mut pairs = Vec::new();
+    let mut pairs = Vec::with_capacity(pieces.iter().map(|piece| piece.old.len()).sum());
     for (place, piece) in pieces.iter().enumerate() {
         let mut new = piece.new.iter().enumerate().filter(|(_, new)| !new.line.changed).peekable();
         for (at, old) in piece.old.iter().enumerate().filter(|(_, old)| !old.line.changed) {
@@ -122,15 +124,16 @@ fn unchanged(pieces: &[Piece]) -> Vec<(At, At)> {
 /// Statements that were only laid out or worded anew, or moved within their test, or with it within their file.
 fn within_owners(pieces: &[Piece]) -> Vec<(At, At)> {
     let mut pool: HashMap<_, Vec<At>> = HashMap::default();
+    pool.reserve(loose(pieces, |piece| &piece.new).count());
     for (at, piece, new) in loose(pieces, |piece| &piece.new).rev() {
-        pool.entry((Names::key(piece, new), meaning(piece.language, new))).or_default().push(at);
+        pool.entry((owner(new), meaning(piece.language, new))).or_default().push(at);
     }
     let olds = loose(pieces, |piece| &piece.old);
-    let olds = olds.map(|(at, piece, old)| (at, (Names::key(piece, old), meaning(piece.language, old))));
+    let olds = olds.map(|(at, piece, old)| (at, (owner(old), meaning(piece.language, old))));
     olds.filter_map(|(at, key)| Some((at, pool.get_mut(&key)?.pop()?))).collect()
 }
 
-fn moved(pieces: &[Piece], is_wanted: impl Fn(&Statement) -> bool, names: &Names, runs: &[bool]) -> Vec<(At, At)> {
+fn moved(pieces: &[Piece], is_wanted: impl Fn(&Statement) -> bool, runs: &[bool]) -> Vec<(At, At)> {
     let found: Vec<_> = loose(pieces, |piece| &piece.new).filter(|(_, _, new)| is_wanted(new)).collect();
     if found.is_empty() {
         return Vec::new();
@@ -143,27 +146,28 @@ fn moved(pieces: &[Piece], is_wanted: impl Fn(&Statement) -> bool, names: &Names
         .flat_map(|(_, _, caller)| words(caller.code()).map(super::name_hash))
         .collect();
 
-    let mut pool: HashMap<_, Vec<At>> = HashMap::default();
+    let mut pool: HashMap<&str, [Vec<At>; 3]> = HashMap::default();
     for &(at, piece, new) in found.iter().rev() {
         let home = match new.place {
             Place::Helper if called.contains(&new.owner_name) && new.owner != Some(at.1) => Home::New,
             Place::Helper => Home::Dormant,
             Place::Top if new.function.is_some() => Home::Dormant,
             _ if !runs[at.0] => Home::Dormant,
-            _ if names.existed(piece, new) => Home::OldTest,
+            _ if piece.owners.existed(new) => Home::OldTest,
             _ => Home::New,
         };
-        pool.entry((&new.text, home)).or_default().push(at);
+        pool.entry(&new.text).or_default()[home as usize].push(at);
     }
     let mut pairs = Vec::new();
     for (at, piece, old) in loose(pieces, |piece| &piece.old) {
+        let Some(homes) = pool.get_mut(&*old.text) else { continue };
         let was_run = old.place != Place::Helper && (old.place != Place::Top || old.function.is_none());
         let may_land = |home| match home {
             Home::New => true,
-            Home::OldTest => !names.remains(piece, old),
+            Home::OldTest => !piece.owners.remains(old),
             Home::Dormant => old.kind != Kind::Test && !(was_run && piece.shows(Sign::Assertion, old)),
         };
-        let twin = |home| pool.get_mut(&(&old.text, home)).filter(|_| may_land(home))?.pop();
+        let twin = |home| homes[home as usize].pop_if(|_| may_land(home));
         pairs.extend([Home::New, Home::OldTest, Home::Dormant].into_iter().find_map(twin).map(|twin| (at, twin)));
     }
     pairs

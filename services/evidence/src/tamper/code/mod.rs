@@ -10,12 +10,16 @@ mod lexer;
 mod lost;
 mod matching;
 mod outline;
+mod sides;
 mod signs;
 mod statement;
 mod syntax;
 mod wording;
 
+use std::rc::Rc;
+
 use lexer::Lexer;
+use matching::Owners;
 use outline::{Above, kind_of, name_hash, outline};
 use signs::Sign;
 use statement::{Kind, Place, Statement};
@@ -25,9 +29,7 @@ use super::paths::Language;
 use super::report::{Hit, Rule};
 use crate::diff::FileDiff;
 use crate::pattern::Pattern;
-
-type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
-type HashSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;
+use crate::{HashMap, HashSet};
 
 /// Bounds memory. Test code beyond it is reported as not inspected.
 const MAX_STATEMENTS: usize = 1_500_000;
@@ -55,11 +57,14 @@ struct Piece<'a> {
     hunk: Hunk<'a>,
     old: Vec<Statement<'a>>,
     new: Vec<Statement<'a>>,
+    /// Those of the whole file.
+    owners: Rc<Owners>,
 }
 
 impl<'a> Piece<'a> {
     fn shows(&self, sign: Sign, statement: &Statement) -> bool {
-        signs::shows(self.language, sign, statement.code())
+        let shows = || signs::shows(self.language, sign, statement.code());
+        if sign == Sign::Assertion { *statement.asserts.get_or_init(shows) } else { shows() }
     }
 
     /// The new statements of test code that were not there before.
@@ -83,6 +88,8 @@ pub struct TestCode<'a> {
     pieces: Vec<Piece<'a>>,
     /// How many the pieces hold.
     statements: usize,
+    /// The hashes of the old statements that are not kept within their file.
+    wanted: HashSet<u64>,
     /// Read last, so that one to which nothing has moved need not be kept.
     new_files: Vec<(&'a FileDiff<'a>, Language, Extent)>,
     hits: Vec<Hit<'a>>,
@@ -95,57 +102,61 @@ impl<'a> TestCode<'a> {
         }
         let mut pieces = self.read(file, language, extent);
         matching::keep_within_file(&mut pieces, &mut self.hits);
-        self.pieces.append(&mut pieces);
+        let lost = pieces.iter().flat_map(|piece| &piece.old).filter(|old| old.is_loose());
+        self.wanted.extend(lost.map(|old| name_hash(&old.text)));
+        self.keep_pieces(pieces);
     }
 
     /// `runs` says whether the tests of a file are run.
     pub fn hits(mut self, runs: impl Fn(&FileDiff) -> bool) -> Vec<Hit<'a>> {
-        let old = self.pieces.iter().flat_map(|piece| &piece.old).filter(|old| old.is_loose());
-        let wanted: HashSet<u64> = old.map(|old| name_hash(&old.text)).collect();
+        let wanted = std::mem::take(&mut self.wanted);
         let is_wanted = |new: &Statement| !wanted.is_empty() && wanted.contains(&name_hash(&new.text));
         for (file, language, extent) in std::mem::take(&mut self.new_files) {
-            for piece in self.read(file, language, extent) {
-                if piece.new.iter().any(is_wanted) {
-                    self.pieces.push(piece);
-                } else {
-                    self.statements -= piece.new.len();
-                    gained::judge(&piece, false, &mut self.hits);
-                }
+            let pieces = self.read(file, language, extent).into_iter();
+            let (received, fresh): (_, Vec<_>) = pieces.partition(|piece| piece.new.iter().any(is_wanted));
+            self.keep_pieces(received);
+            for piece in fresh {
+                self.statements -= piece.new.len();
+                gained::judge(&piece, false, &mut self.hits);
             }
         }
-        let names = matching::keep_moved(&mut self.pieces, is_wanted, runs, &mut self.hits);
+        let added_tests = matching::keep_moved(&mut self.pieces, is_wanted, runs, &mut self.hits);
         for file in self.pieces.chunk_by_mut(|a, b| a.file.line == b.file.line) {
-            judge(file, &names, &mut self.hits);
+            judge(file, &added_tests, &mut self.hits);
+            // Freed while they are still in the processor's cache.
+            file.iter_mut().for_each(|piece| (piece.old, piece.new, piece.owners) = Default::default());
         }
         self.hits
+    }
+
+    /// The pieces are those of one file.
+    fn keep_pieces(&mut self, pieces: Vec<Piece<'a>>) {
+        let owners = Rc::new(Owners::of(&pieces));
+        self.pieces.extend(pieces.into_iter().map(|piece| Piece { owners: owners.clone(), ..piece }));
     }
 
     fn read(&mut self, file: &'a FileDiff<'a>, language: Language, extent: Extent) -> Vec<Piece<'a>> {
         let mut pieces = Vec::new();
         for hunk in hunks(file) {
-            let above = above(&hunk, language, extent);
-            let within = syntax::within_at_start(language, &hunk);
-            let [old, new] = [Side::Old, Side::New].map(|side| {
-                let mut statements = Vec::with_capacity(hunk.lines_on(side).min(MAX_STATEMENTS - self.statements));
-                let lexer = Lexer::new(language, within, MAX_STATEMENTS - self.statements, &mut statements);
-                lexer.read(hunk.side(side));
-                self.statements += statements.len();
-                outline(&mut statements, language, above);
-                statements
-            });
+            let [mut old, mut new] = sides::statements(&hunk, language, MAX_STATEMENTS - self.statements);
+            self.statements += old.len() + new.len();
             if self.statements == MAX_STATEMENTS {
                 self.hits.push(Hit::whole(Rule::Unreadable, file));
                 break;
             }
-            pieces.push(Piece { file, language, extent, hunk, old, new });
+            let above = above(&hunk, language, extent);
+            outline(&mut old, language, above);
+            outline(&mut new, language, above);
+            pieces.push(Piece { file, language, extent, hunk, old, new, owners: Rc::default() });
         }
         pieces
     }
 }
 
-fn judge<'a>(file: &mut [Piece<'a>], names: &matching::Names, hits: &mut Vec<Hit<'a>>) {
+fn judge<'a>(file: &mut [Piece<'a>], added_tests: &HashSet<u64>, hits: &mut Vec<Hit<'a>>) {
+    file.iter_mut().for_each(matching::mark_holders);
     let before = hits.len();
-    file.iter_mut().for_each(|piece| lost::judge(piece, names, hits));
+    file.iter_mut().for_each(|piece| lost::judge(piece, added_tests, hits));
     if hits.len() > before && edits::only_reorders_tests(file) {
         hits.truncate(before);
     }
@@ -158,9 +169,9 @@ fn judge<'a>(file: &mut [Piece<'a>], names: &matching::Names, hits: &mut Vec<Hit
 }
 
 fn above(hunk: &Hunk, language: Language, extent: Extent) -> Above {
-    let mut heading = Vec::new();
-    let line = Line { text: hunk.heading, ..Line::default() };
-    Lexer::new(language, lexer::Within::Code, 1, &mut heading).read([line].into_iter());
+    let mut heading = Lexer::new(language, lexer::Within::Code, 1);
+    heading.read(Line { text: hunk.heading, ..Line::default() });
+    heading.end_statement();
     // Where tests are known by an attribute, the heading cannot tell them from helpers.
     let names_tests = matches!(language, Language::Python | Language::Go | Language::Ruby);
     let is_helper = |heading: &Statement| {
@@ -168,7 +179,7 @@ fn above(hunk: &Hunk, language: Language, extent: Extent) -> Above {
             && !heading.code().starts_with("class ")
             && kind_of(language, heading.code(), false) == Kind::Function
     };
-    let place = match heading.first() {
+    let place = match heading.statements.first() {
         _ if hunk.starts_file => Place::Top,
         Some(heading) if is_helper(heading) => Place::Helper,
         _ => Place::Unknown,

@@ -1,5 +1,7 @@
 //! A statement of test code, and what has been learnt about it.
 
+use std::cell::OnceCell;
+
 use crate::tamper::hunk::Line;
 
 /// Ends each string in a statement's text.
@@ -35,17 +37,15 @@ pub enum Place {
 }
 
 /// Indices are into the same side of the same hunk.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Statement<'a> {
     /// The code without optional spaces and with each string as `""`, followed by the strings.
     pub text: String,
-    code_bytes: usize,
+    pub code_bytes: usize,
     pub line: Line<'a>,
     pub indent: usize,
     /// By braces or by indentation. Only its order means something.
     pub depth: i32,
-    /// Begins like a docstring.
-    pub is_prose: bool,
 
     pub kind: Kind,
     pub place: Place,
@@ -59,6 +59,8 @@ pub struct Statement<'a> {
     pub function: Option<usize>,
     /// How many guards and inner functions stand between it and the runner.
     pub guards: u32,
+    /// Kept, since several rules ask.
+    pub asserts: OnceCell<bool>,
 
     /// It is on both sides, here or elsewhere.
     pub is_kept: bool,
@@ -85,28 +87,39 @@ pub fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     text.split(|c: char| c.is_ascii() && !is_word(c as u8)).filter(|word| !word.is_empty())
 }
 
-impl Statement<'_> {
-    pub fn with_text(mut self, code: &[u8], strings: &[u8], keeps_spaces: bool) -> Self {
-        let mut text = Vec::with_capacity(code.len() + strings.len());
-        text.extend_from_slice(code.trim_ascii());
-        // In place: `length` bytes are done, and never run ahead of those that are read.
-        let mut length = 0;
-        for at in 0..text.len() {
-            let byte = text[at];
-            let separates =
-                || text[at + 1] != b' ' && (keeps_spaces || is_word(text[length - 1]) && is_word(text[at + 1]));
-            let stays = byte != b' ' || separates();
-            text[length] = byte;
-            length += usize::from(stays);
-        }
-        text.truncate(length);
-        let code_bytes = text.len();
-        text.extend(strings);
-        self.text = String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        self.code_bytes = self.text.floor_char_boundary(code_bytes);
-        self
-    }
+fn last_word(text: &str) -> Option<&str> {
+    let end = text.bytes().rposition(is_word)? + 1;
+    let start = text[..end].bytes().rposition(|byte| !is_word(byte)).map_or(0, |sign| sign + 1);
+    Some(&text[start..end])
+}
 
+/// The text up to the first of some ASCII signs.
+#[inline]
+pub fn before<'t, const N: usize>(text: &'t str, signs: &[u8; N]) -> &'t str {
+    &text[..text
+        .bytes()
+        .position(|byte| signs.iter().fold(false, |is, &sign| is | (sign == byte)))
+        .unwrap_or(text.len())]
+}
+
+/// The text of a statement, and how much of it is code.
+pub fn text_of(code: &[u8], strings: &[u8], keeps_spaces: bool) -> (String, usize) {
+    let mut text = Vec::with_capacity(code.len() + strings.len());
+    for part in code.trim_ascii().split(|&byte| byte == b' ') {
+        let Some(&first) = part.first() else { continue };
+        if text.last().is_some_and(|&last| keeps_spaces || is_word(last) && is_word(first)) {
+            text.push(b' ');
+        }
+        text.extend_from_slice(part);
+    }
+    let code_bytes = text.len();
+    text.extend_from_slice(strings);
+    let text = String::from_utf8(text).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+    let code_bytes = text.floor_char_boundary(code_bytes);
+    (text, code_bytes)
+}
+
+impl Statement<'_> {
     pub fn code(&self) -> &str {
         &self.text[..self.code_bytes]
     }
@@ -127,19 +140,18 @@ impl Statement<'_> {
             return code;
         }
         let code = code.strip_prefix("func(").and_then(|method| Some(method.split_once(')')?.1)).unwrap_or(code);
-        let declared = words(code.split(['(', '"']).next().unwrap_or(code)).next_back().unwrap_or_default();
         let has_title = !["def ", "async def ", "function ", "@Test("].iter().any(|start| code.starts_with(start));
-        let title = if code.contains(".each") { self.strings().last() } else { self.strings().next() };
-        title.filter(|_| has_title).unwrap_or(declared)
+        let title = || if code.contains(".each") { self.strings().last() } else { self.strings().next() };
+        let declared = || last_word(before(code, b"(\"")).unwrap_or_default();
+        has_title.then(title).flatten().unwrap_or_else(declared)
     }
 
     /// The variable or field that it assigns to.
     pub fn assigned(&self) -> Option<&str> {
         let code = self.code();
-        let (target, rest) = code.split_at(code.find(['=', '(', '{', '"'])?);
+        let (target, rest) = code.split_at(before(code, b"=({\"").len());
         let assigns = rest.starts_with('=') && !rest.starts_with("==") && !rest.starts_with("=>");
-        let target = target.split([':', ',', '[']).next().filter(|_| assigns && !target.ends_with(['!', '<', '>']))?;
-        words(target).next_back()
+        (assigns && !target.ends_with(['!', '<', '>'])).then(|| last_word(before(target, b":,[")))?
     }
 
     /// Its numbers and truth values, then its strings.

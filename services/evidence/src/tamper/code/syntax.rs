@@ -8,7 +8,7 @@ use crate::tamper::paths::Language::{self, *};
 
 static SURELY_CODE: Pattern = Pattern::new(r"^(assert|self\.|def test|func Test|expect\(|(it|test|describe)\(|//|@)");
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Quote {
     pub end: &'static str,
     pub spans_lines: bool,
@@ -52,6 +52,7 @@ pub fn block_comment_end(language: Language, rest: &[u8], at_line_start: bool) -
 }
 
 /// The length of the quote that `rest` starts with, and how the string ends.
+#[inline]
 pub fn quote(language: Language, before: &[u8], rest: &[u8]) -> Option<(usize, Quote)> {
     Some(match (language, rest) {
         (Python | Java | Kotlin | CSharp, [b'"', b'"', b'"', ..]) => (3, many_lines("\"\"\"", true)),
