@@ -3,10 +3,12 @@
 //! Everything here panics when it fails. Whatever it starts or creates goes when it is dropped, or at the latest when
 //! the test binary ends, however that happens.
 
+pub mod agents;
 mod deployment;
 mod manual;
 mod program;
 mod scratch;
+pub mod scripted;
 mod stack;
 mod tenant;
 
@@ -37,6 +39,3 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
 }
-
-pub mod agents;
-pub mod scripted;
