@@ -203,7 +203,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// The message never quotes the address, which may hold a secret.
 fn parse_base(url: &str) -> Result<Url> {
-    let refuse = |cause: &str| Error::Setup(format!("goalpost's address {cause}; write it as http://127.0.0.1:8080"));
+    let refuse = |cause: &str| Error::Setup(format!("goalpost's address {cause}; write it as http://127.0.0.1:7420"));
     let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| refuse("is not an http or https URL"))?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() || url.fragment().is_some() {

@@ -18,8 +18,7 @@ static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
 /// Publishes `metric` as `goalpost_<name>` and hands it back. Call it once per name, inside a `LazyLock`.
 /// A counter's name gets `_total` by itself.
 pub fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
-    let name = format!("goalpost_{}", name.trim_start_matches("goalpost_"));
-    REGISTRY.write().register(name, help.trim_end_matches('.'), metric.clone());
+    REGISTRY.write().register(format!("goalpost_{name}"), help.trim_end_matches('.'), metric.clone());
     metric
 }
 
