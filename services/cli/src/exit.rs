@@ -6,8 +6,11 @@ use std::process::ExitCode;
 
 use goalpost_schemas::text::one_line;
 
+pub const LIMITED: u8 = 1;
 pub const USAGE: u8 = 2;
+pub const NEEDS_A_PERSON: u8 = 3;
 pub const INFRASTRUCTURE: u8 = 4;
+pub const INTERRUPTED: u8 = 130;
 
 const MAX_MESSAGE_BYTES: usize = 2000;
 

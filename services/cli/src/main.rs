@@ -6,6 +6,7 @@ mod database;
 mod exit;
 mod goal_flags;
 mod hosting;
+mod open_files;
 mod output;
 #[cfg(test)]
 mod reference;
@@ -13,6 +14,7 @@ mod scope;
 mod server;
 mod settings;
 mod signals;
+mod wording;
 
 use std::process::ExitCode;
 
@@ -118,7 +120,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    start().unwrap_or_else(|error| exit::report(&error))
+    start().unwrap_or_else(|error| exit::report(&wording::reword(error)))
 }
 
 fn start() -> anyhow::Result<ExitCode> {

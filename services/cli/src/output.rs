@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
@@ -9,6 +10,9 @@ use goalpost_schemas::Timestamp;
 use goalpost_schemas::text::one_line;
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+/// Of a text that is shown on one line, such as an objective or a reason.
+pub const MAX_TEXT_BYTES: usize = 600;
 
 /// Prints a line on standard output. A reader that has gone, as `head` does, ends the command quietly.
 pub fn say(line: impl Display) -> anyhow::Result<()> {
@@ -21,6 +25,11 @@ pub fn say(line: impl Display) -> anyhow::Result<()> {
 /// Prints a remark on standard error, where it stays out of pipes.
 pub fn remark(line: impl Display) {
     writeln!(std::io::stderr(), "{line}").ok();
+}
+
+/// Writes a file for the person, and any folder that it needs.
+pub fn save(path: &Path, content: impl AsRef<[u8]>) -> std::io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, content))
 }
 
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -73,6 +82,11 @@ pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [St
 /// `1,234,567`.
 pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
+}
+
+/// `1 round`, `2 rounds`.
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
 /// Dollars and cents, with more digits where cents would show nothing.

@@ -42,7 +42,7 @@ pub fn parse<Cli: clap::Parser>() -> anyhow::Result<Cli> {
 }
 
 /// The arguments of a command and of all below it.
-fn arguments(command: &Command) -> Vec<&Arg> {
+pub fn arguments(command: &Command) -> Vec<&Arg> {
     command.get_arguments().chain(command.get_subcommands().flat_map(arguments)).collect()
 }
 

@@ -18,7 +18,7 @@ pub fn stop_signal() -> Result<CancellationToken> {
         }
         stop.cancel();
         interrupt.recv().await;
-        std::process::exit(130);
+        std::process::exit(crate::exit::INTERRUPTED.into());
     });
     Ok(token)
 }

@@ -26,7 +26,7 @@ const MAX_DETAIL_BYTES: usize = 500;
 #[command(mut_arg("database_url", |url| url.required(false)), mut_arg("nats_url", |url| url.required(false)))]
 pub struct Args {
     /// The agent to try: opencode, codex or acp:COMMAND
-    #[arg(long, value_name = "NAME", default_value = "opencode")]
+    #[arg(long, env = "GOALPOST_AGENT", value_name = "NAME", default_value = "opencode")]
     agent: AgentKind,
     #[command(flatten)]
     format: Format,

@@ -14,7 +14,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Agent {
-    /// A plugin that adds /goal
+    /// A plugin that adds /goal and /loop
     Opencode,
     /// Hooks that add /goalpost to Claude Code
     Claude,

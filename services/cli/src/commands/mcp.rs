@@ -11,6 +11,7 @@ use goalpost_schemas::SessionId;
 use serde_json::Value;
 
 use crate::connection::{Start, Target};
+use crate::hosting::Directory;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +40,9 @@ impl Caller for Args {
         let call = async {
             let session = match &self.session {
                 Some(session) => session.clone(),
-                None => super::run::session_here(&self.target).await?.context("no goal was set in this directory")?,
+                None => {
+                    Directory::here(&self.target)?.last_session()?.context("no goal was set in this directory")?.session
+                }
             };
             let connection = self.target.connect(Start::IfUsedBefore).await?;
             anyhow::Ok(Toolbox::new(&connection.client.session(session)).call(name, input).await)

@@ -29,7 +29,7 @@ pub async fn run(Args { session, admin, scope }: Args) -> anyhow::Result<ExitCod
     let address = connection.client.page_address(session.as_ref()).await?;
     scope.format.show(&json!({"url": address}), |_| address.clone())?;
     remark("This address signs in once, within ten minutes.");
-    if connection.local.is_some() && console::Term::stdout().is_term() {
+    if connection.local.as_ref().is_some_and(|local| local.running.until_unused) && console::Term::stdout().is_term() {
         remark("Keeping the local stack up for the page. Press Ctrl-C when you have finished.");
         tokio::signal::ctrl_c().await?;
     }

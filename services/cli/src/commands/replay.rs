@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use goalpost_driver::Replayed;
 
 use crate::database::Database;
-use crate::output::say;
+use crate::output::{harmless, say};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +28,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         say(serde_json::to_string(&replayed)?)?;
     } else {
         for difference in differences {
-            say(format_args!("{}: {}", difference.session, difference.cause))?;
+            say(harmless(&format!("{}: {}", difference.session, difference.cause)))?;
         }
         let rebuilt = if args.check { String::new() } else { format!(", {rebuilt} rebuilt") };
         say(format_args!("Replayed {entries} entries of {sessions} sessions: {differing} differ{rebuilt}."))?;

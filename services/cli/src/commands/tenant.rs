@@ -4,13 +4,16 @@ use std::process::ExitCode;
 
 use futures::TryStreamExt;
 use goalpost_client::Client;
-use goalpost_schemas::{Command, CommandKind, SessionCommands, Tenant, TenantId, TenantPage, VerifierApi, json};
+use goalpost_schemas::{
+    Command, CommandKind, NewTenant, SessionCommands, Tenant, TenantId, TenantPage, VerifierApi, json,
+};
 use serde_json::{Value, json};
 
 use crate::connection::{Start, Target};
 use crate::exit::usage;
 use crate::goal_flags::{LimitFlags, count};
 use crate::output::{Format, brief, fields, moment, table};
+use crate::wording::in_flags;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -120,12 +123,7 @@ pub async fn run(Args { verb, target, format }: Args) -> anyhow::Result<ExitCode
     };
     let client = &connection.client;
     match verb {
-        Verb::Create(settings) => {
-            let mut body = settings.patch();
-            body["id"] = json!(settings.id);
-            let tenant = json::parse(body.to_string().as_bytes()).map_err(usage)?;
-            format.show(&client.create_tenant(&tenant).await?, describe)?;
-        }
+        Verb::Create(settings) => format.show(&client.create_tenant(&settings.new_tenant()?).await?, describe)?,
         Verb::List => format.show(&every_tenant(client).await?, describe_all)?,
         Verb::Show { id } => format.show(&client.tenant(&id).await?, describe)?,
         Verb::Edit { reset, settings } => {
@@ -147,6 +145,18 @@ pub async fn run(Args { verb, target, format }: Args) -> anyhow::Result<ExitCode
 }
 
 impl Settings {
+    fn new_tenant(&self) -> anyhow::Result<NewTenant> {
+        let mut body = self.patch();
+        for (part, field) in [("verifier", "url"), ("verifier", "model"), ("webhook", "url"), ("webhook", "secret_ref")]
+        {
+            if body.get(part).is_some_and(|given| given.get(field).is_none()) {
+                return Err(usage(in_flags(&format!("a tenant's own {part} needs {part}.{field}"))));
+            }
+        }
+        body["id"] = json!(self.id);
+        Ok(json::parse(body.to_string().as_bytes())?)
+    }
+
     /// A JSON merge patch of what was given.
     fn patch(&self) -> Value {
         let verifier = &self.verifier;

@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use goalpost_schemas::text::one_line;
 use goalpost_schemas::{GoalSettings, LimitChanges};
 
-pub use self::amounts::{Limit, count, dollars, limit, seconds};
+use self::amounts::dollars;
+pub use self::amounts::{Limit, count, limit, seconds};
 pub use self::branch::Branch;
-pub use self::files::read_text;
+use self::files::read_text;
 use crate::exit::usage;
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -102,11 +103,6 @@ impl LimitFlags {
 }
 
 impl GoalFlags {
-    /// A new goal, with files named from the current directory. Errors are usage errors.
-    pub fn settings(&self, objective: Option<String>) -> anyhow::Result<GoalSettings> {
-        self.settings_in(Path::new(""), objective)
-    }
-
     /// A new goal, with files named from `directory`.
     pub fn settings_in(&self, directory: &Path, objective: Option<String>) -> anyhow::Result<GoalSettings> {
         let settings = self.changes_in(directory, objective)?;

@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use goalpost_host::workspace::{create_private, replace_file};
 use goalpost_local::DataDir;
+use goalpost_schemas::text::one_line;
 use goalpost_schemas::{Hash, SessionId};
 use serde::{Deserialize, Serialize};
 
+use crate::connection::Target;
 use crate::exit::usage;
 
 /// The reports and patches of older goals are deleted.
@@ -33,6 +35,11 @@ impl Directory {
     pub fn new(data_dir: &DataDir, path: &Path) -> Result<Self> {
         let path = path.canonicalize().with_context(|| format!("cannot open {}", path.display()))?;
         Ok(Self { folder: data_dir.path().join("directories").join(short_name(path.as_os_str().as_bytes())) })
+    }
+
+    /// The current directory.
+    pub fn here(target: &Target) -> Result<Self> {
+        Self::new(&target.data_dir.resolve()?, Path::new("."))
     }
 
     pub fn folder(&self) -> &Path {
@@ -74,6 +81,11 @@ impl Directory {
         }
     }
 
+    /// Whether the last goal was `run`'s, and that run is over.
+    pub fn run_has_ended(&self) -> Result<bool> {
+        Ok(self.last_session()?.is_some_and(|last| last.agent.is_some()) && self.try_lock()?.is_some())
+    }
+
     pub fn remember(&self, last: &LastSession) -> Result<()> {
         replace_file(&create_private(&self.folder)?.join("session.json"), &serde_json::to_vec(last)?)
     }
@@ -88,6 +100,12 @@ impl Directory {
         others.iter().skip(MAX_RESULTS - 1).try_for_each(|entry| fs::remove_dir_all(entry.path()))?;
         Ok(folder)
     }
+}
+
+/// Named after the directory, so that people can tell their sessions apart in a list.
+pub fn new_session(command: &str, root: &Path) -> Result<SessionId> {
+    let name = one_line(&root.file_name().unwrap_or_default().to_string_lossy(), 100);
+    format!("{command}-{name}-{:08x}", rand::random::<u32>()).parse().map_err(anyhow::Error::msg)
 }
 
 /// People read and copy these paths.

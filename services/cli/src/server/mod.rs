@@ -9,7 +9,6 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use goalpost_bus::Bus;
 use goalpost_store::Store;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 pub use operations::OperationsFlag;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinHandle;
@@ -17,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Connections that wait to be accepted. The system may allow fewer.
 const BACKLOG: u32 = 8192;
-/// macOS refuses a limit of open files that is much higher.
-const MAX_OPEN_FILES: u64 = if cfg!(target_os = "macos") { 10_240 } else { 1 << 20 };
+/// Well above the most calls of a verifier and the connections of a gateway together.
+const MAX_OPEN_FILES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -170,10 +169,7 @@ impl Services {
     }
 }
 
-/// Every waiting host and every call to a verifier is a socket, and many systems start a process with 1,024.
+/// Every waiting host and every call to a verifier is a socket.
 pub fn allow_many_connections() {
-    let raise = |(soft, hard): (u64, u64)| setrlimit(Resource::RLIMIT_NOFILE, hard.min(MAX_OPEN_FILES).max(soft), hard);
-    if let Err(error) = getrlimit(Resource::RLIMIT_NOFILE).and_then(raise) {
-        tracing::warn!(%error, "cannot raise the limit of open files");
-    }
+    crate::open_files::allow(MAX_OPEN_FILES);
 }

@@ -101,6 +101,9 @@ async fn a_dry_run_and_a_mistake_set_nothing() {
     shell.refused("goal set -s s x --check 'git push --force'", "--allow-destructive").await;
     shell.refused("goal set -s s x --max-runtime 90", "unit").await;
     shell.refused("goal status", "--session").await;
+    outcome(Command::new("git").arg("init").current_dir(&shell.home)).await;
+    shell.refused("goal set x --branch stray", "--session").await;
+    assert!(!std::fs::read_to_string(shell.home.path().join(".git/HEAD")).unwrap().contains("stray"));
     assert_eq!(shell.text("goal list").await, "No goals.\n");
 }
 
@@ -175,7 +178,7 @@ async fn followers_print_what_happens_and_end_quietly_when_their_reader_goes() {
 #[tokio::test]
 async fn the_admin_manages_a_tenant_and_its_tokens() {
     let admin = Shell::with(ADMIN_TOKEN).await;
-    admin.refused("tenant create acme --verifier-model m", "url").await;
+    admin.refused("tenant create acme --verifier-model m", "needs --verifier-url").await;
     admin.text("tenant create acme --max-rounds 3 --max-cost 5 --requests-per-second 5k").await;
     let edited = admin.json("tenant edit acme --max-tokens 2m --reset ceilings.max_cost_usd").await;
     assert_eq!(edited["ceilings"], json!({"max_rounds": 3, "max_tokens": 2_000_000}));
@@ -186,6 +189,8 @@ async fn the_admin_manages_a_tenant_and_its_tokens() {
     let owner = Shell::with(admin.text("token create --tenant acme --role owner --expires-in 1h").await.trim()).await;
     assert_eq!(owner.json("token whoami").await["tenant"], "acme");
     assert_eq!(owner.json("goal set -s s fix").await["limits"]["max_rounds"], 3);
+    owner.refused("goal edit -s s --max-rounds 4", "--max-rounds may be at most 3").await;
+    admin.refused("tenant edit acme --max-body-bytes 1", "--max-body-bytes must be from").await;
     assert_eq!(admin.json("goal status -s s --tenant acme").await["objective"], "fix");
     owner.refused("tenant list", "admin").await;
 

@@ -39,6 +39,7 @@ async fn doctor_says_what_to_fix() {
     assert_eq!((doctor.status, marked("ok").len()), (Some(4), 4), "{doctor:?}");
     assert!(marked("FIX")[0].contains("not on PATH") && marked("FIX")[1].contains("set GOALPOST_VERIFIER_URL"));
     assert!(with(&[], &["doctor"]).await.stdout.contains("the agent's own model"));
+    assert!(with(&[("GOALPOST_AGENT", "acp:no-such-agent")], &["doctor"]).await.stdout.contains("no-such-agent"));
 }
 
 #[tokio::test]

@@ -12,13 +12,12 @@ use goalpost_verifier::{NOT_CONFIGURED, Provider, ProviderConfig};
 use indicatif::ProgressBar;
 use tokio_util::sync::CancellationToken;
 
-use crate::exit::{INFRASTRUCTURE, usage, with_status};
+use crate::exit::{INFRASTRUCTURE, INTERRUPTED, usage, with_status};
 use crate::output::{Format, remark};
 use crate::signals::stop_signal;
 use score::Score;
 use trial::{Ruling, Trial};
 
-const INTERRUPTED: u8 = 130;
 /// After this many failures in a row, the provider is taken to be unusable.
 const MAX_FAILURES: usize = 5;
 

@@ -11,6 +11,7 @@ use crate::connection::Start;
 use crate::exit::usage;
 use crate::goal_flags::{Branch, GoalFlags, LimitFlags};
 use crate::output::{brief, grouped, harmless};
+use crate::wording::in_flags;
 
 #[derive(clap::Subcommand)]
 pub enum Change {
@@ -90,7 +91,7 @@ pub(super) async fn run(change: &Change, args: &Args) -> anyhow::Result<ExitCode
     let settings = change.settings_in(Path::new(""))?;
     match change {
         Change::Set { dry_run: true, .. } => {
-            let prompt = goalpost_core::first_prompt(settings).map_err(usage)?;
+            let prompt = goalpost_core::first_prompt(settings)?;
             format.show(&serde_json::json!({"prompt": prompt}), |_| harmless(&prompt))?;
         }
         Change::Resume { code: Some(_), limits, .. } if limits.changes().is_some() => {
@@ -101,13 +102,12 @@ pub(super) async fn run(change: &Change, args: &Args) -> anyhow::Result<ExitCode
             format.show(&connection.client.resume_all(*code).await?, describe_resumed)?;
         }
         _ => {
-            match change.branch() {
-                Some(branch) if args.session.is_some() => branch.refuse()?,
-                Some(branch) => branch.switch_in(Path::new(".")).await?,
-                None => {}
-            }
+            change.branch().filter(|_| args.session.is_some()).map(Branch::refuse).transpose()?;
             let start = if matches!(change, Change::Set { .. }) { Start::Always } else { Start::IfUsedBefore };
             let chosen = args.choose_starting(start).await?;
+            if let Some(branch) = change.branch() {
+                branch.switch_in(Path::new(".")).await?;
+            }
             format.show(&change.apply(&chosen.session, &settings).await?, describe)?;
             if let Some(path) = change.evidence_file() {
                 save_report(&chosen.session, path).await?;
@@ -166,6 +166,6 @@ impl Change {
 fn describe_resumed(outcome: &Resumed) -> String {
     let mut lines = vec![format!("Resumed {}, refused {}.", grouped(outcome.resumed), grouped(outcome.refused))];
     let refusals = outcome.refusals.iter();
-    lines.extend(refusals.map(|refusal| brief(&format!("{}: {}", refusal.session, refusal.detail), 500)));
+    lines.extend(refusals.map(|refusal| brief(&format!("{}: {}", refusal.session, in_flags(&refusal.detail)), 500)));
     lines.join("\n")
 }

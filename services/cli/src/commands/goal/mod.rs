@@ -16,7 +16,8 @@ pub use self::change::Change;
 pub use self::status::{describe, headline};
 use crate::connection::{Connection, Start};
 use crate::exit::usage;
-use crate::output::{Format, harmless, remark};
+use crate::hosting::Directory;
+use crate::output::{Format, harmless, remark, save};
 use crate::scope::Scope;
 
 #[derive(clap::Args)]
@@ -74,7 +75,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
             if goal.phase == Phase::Active
                 && !format.json
                 && args.session.is_none()
-                && super::run::has_died_here(&args.scope.target)?
+                && Directory::here(&args.scope.target)?.run_has_ended()?
             {
                 remark("No agent is running here. `goalpost run --resume` goes on.");
             }
@@ -102,7 +103,7 @@ impl Args {
     async fn choose_starting(&self, start: Start) -> anyhow::Result<Chosen> {
         let id = match &self.session {
             Some(id) => Some(id.clone()),
-            None => super::run::session_here(&self.scope.target).await?,
+            None => Directory::here(&self.scope.target)?.last_session()?.map(|last| last.session),
         };
         let id = id.ok_or_else(|| {
             usage("no goal was set in this directory: start with `goalpost run`, or name a session with --session")
@@ -121,8 +122,8 @@ pub fn print_text(format: Format, field: &str, text: &str) -> anyhow::Result<()>
 
 pub async fn save_report(session: &Session, path: &Path) -> anyhow::Result<()> {
     let report = session.report().await?;
-    let written = path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, report));
-    written.map_err(|error| usage(format!("the report cannot be written to {}: {error}", path.display())))?;
+    save(path, report)
+        .map_err(|error| usage(format!("the report cannot be written to {}: {error}", path.display())))?;
     remark(format_args!("The report as it stands now is in {}.", path.display()));
     Ok(())
 }

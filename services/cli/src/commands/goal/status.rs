@@ -3,9 +3,9 @@
 use console::{Style, style};
 use goalpost_schemas::{CheckOutcome, Goal, Item, ItemStatus, Owner, Phase, TurnState, WaitingOn};
 
-use crate::output::{brief, grouped, harmless, money, since, span};
+use crate::output::{MAX_TEXT_BYTES, brief, grouped, harmless, money, since, span};
+use crate::wording::why;
 
-const MAX_TEXT_BYTES: usize = 600;
 const EXCERPT_LINES: usize = 6;
 
 /// The state first, then what stands between the goal and its end. Others' text is made harmless.
@@ -50,7 +50,7 @@ pub(super) fn state(goal: &Goal) -> String {
 
 fn situation(goal: &Goal) -> String {
     if let Some(reason) = &goal.reason {
-        return format!("{} {}", brief(&reason.message, MAX_TEXT_BYTES), style(format!("({})", reason.code)).dim());
+        return format!("{} {}", why(reason), style(format!("({})", reason.code)).dim());
     }
     let awaited = match goal.waiting_on {
         Some(WaitingOn::Agent) if goal.turn == Some(TurnState::Offered) => "the agent's host to claim the round",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::StreamExt;
+use futures::{StreamExt, TryFutureExt};
 use goalpost_client::Session;
 use goalpost_host::adapters::claude::{COMMAND, Claude, Commanded, Hook};
 use goalpost_host::runtime::{Options, Runtime, session_folder};
@@ -25,8 +25,9 @@ use super::{Address, Args, MAX_HOOK_BYTES, READY};
 use crate::commands::goal::save_report;
 use crate::connection::{Connection, Start};
 use crate::hosting::slash::{Asked, understand};
-use crate::hosting::{Directory, Verifier};
+use crate::hosting::{Directory, Verifier, confine_temporary_files};
 use crate::output::{brief, say};
+use crate::wording::reword;
 
 /// Claude Code can end without a last hook. If it has not, its next hook starts another host.
 const MAX_QUIET: Duration = Duration::from_secs(2 * 3600);
@@ -49,7 +50,8 @@ struct Host {
 }
 
 pub(super) async fn run(args: &Args, id: SessionId) -> Result<ExitCode> {
-    let (host, runtime, socket) = match Host::open(args, id).await {
+    let open = async { anyhow::Ok((confine_temporary_files()?, Host::open(args, id).await?)) };
+    let (_scratch, (host, runtime, socket)) = match open.await {
         Ok(opened) => opened,
         Err(error) => return say(brief(&format!("{error:#}"), 1000)).map(|()| ExitCode::FAILURE),
     };
@@ -119,7 +121,7 @@ impl Host {
         let hook: Hook = json::parse(lines.next().await.context("the hook sent nothing")??.as_bytes())?;
         let (may_end_goal, is_last) = (hook.is_slow(), hook.ends_session());
         let answer = match hook.command() {
-            Some(words) => self.claude.on_command(self.carry_out(words), lines.next()).await,
+            Some(words) => self.claude.on_command(self.carry_out(words).map_err(reword), lines.next()).await,
             None => self.claude.on_hook(hook, lines.next()).await,
         };
         if is_last {

@@ -51,6 +51,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn serve_fleet(args: Args, stop: CancellationToken) -> Result<()> {
+    crate::open_files::allow(sessions::OPEN_FILES);
     let user = variable("OPENCODE_SERVER_USERNAME").unwrap_or_else(|| "opencode".into());
     let address = Address::Url { url: args.opencode.clone(), user, password: variable("OPENCODE_SERVER_PASSWORD") };
     let host = Host::new(Server::connect(address).await?, &args, stop)?;

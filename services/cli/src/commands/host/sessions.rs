@@ -23,9 +23,12 @@ use tokio_util::task::TaskTracker;
 use super::{Args, slash};
 use crate::connection::{Connection, Start, Target};
 use crate::hosting::Verifier;
+use crate::wording::reword;
 
 /// Sessions with an open goal or loop. Each holds one long poll.
 const MAX_SESSIONS: usize = 1000;
+/// Each session also has a lock, an outbox and the pipes of a check. Checks inherit the limit, so it is no higher.
+pub(super) const OPEN_FILES: u64 = 10 * MAX_SESSIONS as u64;
 /// For what an earlier host had yet to report.
 const FLUSH_PATIENCE: Duration = Duration::from_secs(15);
 const STACK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -285,10 +288,10 @@ impl Sessions for Host {
     }
 
     async fn command(self: Arc<Self>, session: &str, arguments: &str) -> Result<String> {
-        slash::carry_out(&self, session.parse().map_err(anyhow::Error::msg)?, arguments).await
+        slash::carry_out(&self, session.parse().map_err(anyhow::Error::msg)?, arguments).await.map_err(reword)
     }
 
     async fn loop_command(self: Arc<Self>, session: &str, arguments: &str) -> Result<String> {
-        slash::carry_out_loop(&self, session.parse().map_err(anyhow::Error::msg)?, arguments).await
+        slash::carry_out_loop(&self, session.parse().map_err(anyhow::Error::msg)?, arguments).await.map_err(reword)
     }
 }

@@ -128,7 +128,7 @@ impl Make {
         }
         let (name, text, options) = (flags.name.clone(), text.join(" "), flags.options(root));
         let new = NewLoop { name, kind, interval_s: *interval, text, options, limits: flags.limits.changes() };
-        goalpost_core::check_loop(&new).map_err(usage)?;
+        goalpost_core::check_loop(&new)?;
         if !flags.allow_destructive {
             let around = [&flags.preflight, &flags.verify, &flags.postrun, &flags.notify].into_iter().flatten();
             let mut commands = around.chain((kind == LoopKind::Shell).then_some(&new.text));

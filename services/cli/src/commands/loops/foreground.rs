@@ -1,7 +1,7 @@
 //! Hosts this directory's loops until none is active, or the person stops them.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use goalpost_client::{Patience, Session};
 use goalpost_host::adapters::AgentKind;
-use goalpost_host::runtime::{LoopUpdate, Options, Runtime, Update, session_folder};
+use goalpost_host::runtime::{LoopUpdate, Runtime, Update, session_folder};
 use goalpost_host::workspace::Workspace;
 use goalpost_host::{Agent, Launch, Outcome, Prompt, Signal, Toolbox, signal_channel};
 use goalpost_schemas::{Loop, LoopKind, Loops, NewLoop, Phase, ReasonCode};
@@ -19,15 +19,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::steer::Steer;
 use super::{Args, show};
-use crate::commands::run::{
-    INTERRUPTED, LIMITED, MAX_WAITING_UPDATES, NEEDS_A_PERSON, REFRESH, SERVER_PATIENCE, Terminal, call_line,
-    new_session, offer,
-};
 use crate::connection::{Connection, Start};
-use crate::exit::usage;
+use crate::exit::{INTERRUPTED, LIMITED, NEEDS_A_PERSON, usage};
 use crate::goal_flags::Branch;
-use crate::hosting::{Directory, LastSession};
-use crate::output::brief;
+use crate::hosting::updates::{self, REFRESH, SERVER_PATIENCE, call_line};
+use crate::hosting::{Directory, LastSession, Terminal, confine_temporary_files, new_session};
+use crate::output::{MAX_TEXT_BYTES, brief};
 
 #[derive(Clone, Copy)]
 pub(super) enum Wish<'a> {
@@ -46,6 +43,7 @@ struct Foreground<'a> {
     terminal: Arc<Terminal>,
     directory: Directory,
     workspace: Workspace,
+    state_dir: PathBuf,
     session: Session,
     agent: Option<AgentKind>,
     place: Place,
@@ -76,6 +74,7 @@ impl Place {
 }
 
 pub(super) async fn run(args: &Args, place: Place, wish: Wish<'_>) -> Result<ExitCode> {
+    let _scratch = confine_temporary_files()?;
     let interrupt = crate::signals::stop_signal()?;
     let Some(this) = interrupt.run_until_cancelled(Foreground::prepare(args, place, wish)).await.transpose()? else {
         return Ok(INTERRUPTED.into());
@@ -91,8 +90,8 @@ pub(super) async fn run(args: &Args, place: Place, wish: Wish<'_>) -> Result<Exi
 
 impl<'a> Foreground<'a> {
     async fn prepare(args: &'a Args, place: Place, wish: Wish<'_>) -> Result<Self> {
-        let (here, directory, data_dir) =
-            (std::env::current_dir()?, args.directory()?, args.scope.target.data_dir.resolve()?);
+        let (here, directory) = (std::env::current_dir()?, args.directory()?);
+        let state_dir = args.scope.target.data_dir.resolve()?.path().to_owned();
         let agent = args.agent.clone().or(match wish {
             Wish::Set(new, _) => (new.kind != LoopKind::Shell).then_some(AgentKind::Opencode),
             Wish::Resume(_) => place.last.agent.as_deref().map(str::parse).transpose().map_err(usage)?,
@@ -102,12 +101,12 @@ impl<'a> Foreground<'a> {
             branch.switch_in(&here).await?;
         }
         let (workspace, connection) =
-            tokio::try_join!(Workspace::open(&here, data_dir.path()), args.scope.target.connect(Start::Always))?;
+            tokio::try_join!(Workspace::open(&here, &state_dir), args.scope.target.connect(Start::Always))?;
         let session = connection.client.session(place.last.session.clone());
         // Asking shows a wrong address or token before an agent is started.
         session.loops().await?;
         let terminal = Arc::new(Terminal::new());
-        Ok(Self { args, terminal, directory, workspace, session, agent, place, connection, _agents_lock })
+        Ok(Self { args, terminal, directory, workspace, state_dir, session, agent, place, connection, _agents_lock })
     }
 
     async fn launch(&self, signals: mpsc::Sender<Signal>) -> Result<Arc<dyn Agent>> {
@@ -132,35 +131,29 @@ impl<'a> Foreground<'a> {
         wish: Wish<'_>,
         interrupt: &CancellationToken,
     ) -> Result<ExitCode> {
-        let (updates, mut updates_rx) = mpsc::channel(MAX_WAITING_UPDATES);
-        let options = Options {
-            session: self.session.clone(),
-            workspace: self.workspace.clone(),
-            state_dir: self.args.scope.target.data_dir.resolve()?.path().to_owned(),
-            check_time_limit: self.args.check_timeout.limit(),
-            agent_outlives_host: false,
-            observer: Arc::new(move |update| offer(&updates, update)),
-        };
+        let (options, mut updates) =
+            updates::watched(&self.session, &self.workspace, &self.state_dir, self.args.check_timeout);
         let mut runtime = Runtime::open(options, agent.clone(), signals).await?;
         // The server must know what this host can do, and what became of a run that a crash cut short.
         let Some(()) = interrupt.run_until_cancelled(runtime.flush()).await.transpose()? else {
             return Ok(INTERRUPTED.into());
         };
         self.start(wish, agent.conversation()).await?;
+        let mut known = self.session.loops().await?;
 
         let stop = CancellationToken::new();
         let serving = tokio::spawn(runtime.run(stop.clone()));
-        let watched = interrupt.run_until_cancelled(self.watch(&mut updates_rx)).await;
+        let watched = interrupt.run_until_cancelled(self.watch(&mut updates, &mut known)).await;
         if watched.is_none() {
             // It fails if they have just stopped or the server is away. Either way they can be resumed.
             timeout(SERVER_PATIENCE, Steer::pause_all().apply(&self.session)).await.ok();
         }
         stop.cancel();
         let served = serving.await?;
-        while let Ok(update) = updates_rx.try_recv() {
+        while let Ok(update) = updates.try_recv() {
             self.show(update);
         }
-        let status = self.conclude().await;
+        let status = self.conclude(&known).await;
         match watched {
             None => Ok(INTERRUPTED.into()),
             Some(watched) => served.and(watched).and(status),
@@ -176,15 +169,10 @@ impl<'a> Foreground<'a> {
         // Nothing would host them again.
         if let Some(earlier) = own.last_session()?.filter(|earlier| earlier.session != *self.session.id()) {
             let stopped = Steer::stop_all().apply(&self.connection.client.session(earlier.session.clone())).await;
-            stopped
-                .iter()
-                .flatten()
-                .for_each(|old| self.line(format!("This replaces the unfinished loop {}.", old.name)));
-            std::fs::remove_dir_all(session_folder(
-                self.args.scope.target.data_dir.resolve()?.path(),
-                &earlier.session,
-            ))
-            .ok();
+            for old in stopped.unwrap_or_default() {
+                self.line(format!("This replaces the unfinished loop {}.", old.name));
+            }
+            std::fs::remove_dir_all(session_folder(&self.state_dir, &earlier.session)).ok();
         }
         let agent = self.agent.as_ref().map(AgentKind::to_string);
         let last = LastSession { session: self.session.id().clone(), agent, conversation };
@@ -193,7 +181,7 @@ impl<'a> Foreground<'a> {
         Ok(())
     }
 
-    async fn watch(&self, updates: &mut mpsc::Receiver<Update>) -> Result<()> {
+    async fn watch(&self, updates: &mut mpsc::Receiver<Update>, known: &mut Vec<Loop>) -> Result<()> {
         let impatient = self.connection.client.clone().with_patience(Patience::None).session(self.session.id().clone());
         let (mut refresh, mut has_notice) = (interval(REFRESH), false);
         loop {
@@ -215,7 +203,10 @@ impl<'a> Foreground<'a> {
             let Ok(Ok(loops)) = timeout(SERVER_PATIENCE, impatient.loops()).await else { continue };
             let going = loops.iter().filter(|state| state.phase == Phase::Active || state.running);
             let going: Vec<_> = going.map(|state| format!("{}: {}", state.name, show::situation(state))).collect();
-            // The notice comes first, since it carries the notify command.
+            self.show_stops(known, &loops);
+            // The last loop's notice comes first, since it carries the notify command. An active loop's is yet to come.
+            has_notice &= loops.iter().all(|state| state.phase != Phase::Active);
+            *known = loops;
             if going.is_empty() && has_notice {
                 return Ok(());
             }
@@ -225,14 +216,25 @@ impl<'a> Foreground<'a> {
 
     fn show(&self, update: Update) {
         match update {
+            Update::Loop(LoopUpdate::Notice(_)) => {}
             Update::Loop(update) => self.line(show::update(&update)),
             Update::ToolFinished(call) => self.line(format!("  {}", call_line(&call))),
             Update::TurnEnded(Outcome::Interrupted) => self.line("  the run was interrupted".to_owned()),
             Update::TurnEnded(Outcome::Failed { error, .. }) => {
-                self.line(format!("  the run failed: {}", brief(&error, 600)))
+                self.line(format!("  the run failed: {}", brief(&error, MAX_TEXT_BYTES)))
             }
             Update::Trouble(text) => self.terminal.warn(&text),
             _ => {}
+        }
+    }
+
+    /// From the loops themselves, since a notice may be older than the resume that undid it.
+    fn show_stops(&self, before: &[Loop], now: &[Loop]) {
+        let stop = |state: &Loop| (state.name.clone(), state.created_at, state.runs, state.reason.clone());
+        for state in now.iter().filter(|state| state.reason.is_some()) {
+            if before.iter().all(|old| stop(old) != stop(state)) {
+                self.line(format!("Loop {} is {}. {}", state.name, state.phase, show::situation(state)));
+            }
         }
     }
 
@@ -243,8 +245,9 @@ impl<'a> Foreground<'a> {
         }
     }
 
-    async fn conclude(&self) -> Result<ExitCode> {
+    async fn conclude(&self, known: &[Loop]) -> Result<ExitCode> {
         let loops = timeout(SERVER_PATIENCE, self.session.loops()).await??;
+        self.show_stops(known, &loops);
         let open: Vec<_> = loops.iter().filter(|state| state.phase.is_open()).collect();
         let has_failed = |state: &&Loop| state.reason.as_ref().is_some_and(|why| why.code == ReasonCode::MaxFailures);
         let (status, advice) = match open.iter().all(has_failed) {

@@ -135,7 +135,7 @@ async fn make_loop(args: &Args, make: &Make) -> Result<ExitCode> {
 
 impl Args {
     fn directory(&self) -> Result<Directory> {
-        Directory::new(&self.scope.target.data_dir.resolve()?, &std::env::current_dir()?)
+        Directory::here(&self.scope.target)
     }
 
     fn session_id(&self) -> Result<Option<SessionId>> {

@@ -4,9 +4,9 @@ use console::style;
 use goalpost_host::runtime::LoopUpdate;
 use goalpost_schemas::{CheckResult, Loop, WaitingOn};
 
-use crate::output::{brief, fields, grouped, harmless, span, table};
+use crate::output::{MAX_TEXT_BYTES, brief, fields, grouped, harmless, span, table};
+use crate::wording::flag;
 
-const MAX_TEXT_BYTES: usize = 600;
 const MAX_CELL_BYTES: usize = 50;
 const OUTPUT_LINES: usize = 10;
 const NO_LOOPS: &str = "There are no loops.";
@@ -38,9 +38,15 @@ pub fn describe(state: &Loop) -> String {
         vec![title, format!("{} · runs: {} · {tokens} tokens · {}", state.phase, runs(state), situation(state))];
     let settings = [serde_json::json!(state.options), serde_json::json!(state.limits)];
     let settings = settings.iter().filter_map(|part| part.as_object()).flat_map(fields);
-    lines.extend(settings.map(|(name, value)| format!("  {} {}", style(name).dim(), brief(&value, MAX_TEXT_BYTES))));
+    lines.extend(settings.map(setting));
     lines.extend(state.last_failure.iter().map(|failure| format!("Last run: {}", harmless(failure))));
     lines.join("\n")
+}
+
+/// As the flag that sets it.
+fn setting((field, value): (String, String)) -> String {
+    let value = value.parse().ok().filter(|_| field.ends_with("_s")).map_or(value, span);
+    format!("  {} {}", style(flag(&field).unwrap_or(field)).dim(), brief(&value, MAX_TEXT_BYTES))
 }
 
 /// With the end of a command's output, where that is what a person wants to see.

@@ -112,9 +112,9 @@ mod tests {
             ("5 go on", "'5'"),
             ("1m go --stop-file ../stop", "../stop"),
             ("shell 1m git push -f", "--allow-destructive"),
-            ("1m go --max-runs none", "max_runs"),
+            ("1m go --max-runs none", "--max-runs or --max-runtime"),
         ] {
-            let error = made(words).unwrap_err().to_string();
+            let error = crate::wording::reword(made(words).unwrap_err()).to_string();
             assert!(error.contains(name), "{words}: {error}");
         }
     }

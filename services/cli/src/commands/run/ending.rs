@@ -10,16 +10,14 @@ use goalpost_schemas::{Goal, ItemStatus, Owner, Phase, ReasonCode};
 use tokio::time::timeout;
 
 use super::Run;
-use super::follow::SERVER_PATIENCE;
 use super::preflight::label;
-use super::progress::{MAX_TEXT_BYTES, spent};
-use crate::exit::INFRASTRUCTURE;
-use crate::output::{brief, harmless};
+use super::progress::spent;
+use crate::exit::{INFRASTRUCTURE, INTERRUPTED, LIMITED, NEEDS_A_PERSON};
+use crate::hosting::updates::SERVER_PATIENCE;
+use crate::output::{brief, counted, harmless, save};
+use crate::wording::why;
 
 const COMPLETED: u8 = 0;
-pub const LIMITED: u8 = 1;
-pub const NEEDS_A_PERSON: u8 = 3;
-pub const INTERRUPTED: u8 = 130;
 
 impl Run {
     /// Leaves the report and the patch, however `followed` ended.
@@ -65,15 +63,9 @@ impl Run {
             Phase::Paused => style("Paused").yellow(),
             Phase::Active | Phase::Cleared => style("Stopped").yellow(),
         };
-        let rounds = format!("{} round{}", goal.rounds, if goal.rounds == 1 { "" } else { "s" });
-        let reason =
-            goal.reason.iter().map(|reason| format!(" {} ({})", brief(&reason.message, MAX_TEXT_BYTES), reason.code));
-        self.terminal.line(format!(
-            "{} after {rounds} and {}.{}",
-            word.bold(),
-            spent(goal),
-            reason.collect::<String>()
-        ));
+        let reason = goal.reason.as_ref().map(|reason| format!(" {} ({})", why(reason), reason.code));
+        let (rounds, reason) = (counted(goal.rounds, "round"), reason.unwrap_or_default());
+        self.terminal.line(format!("{} after {rounds} and {}.{reason}", word.bold(), spent(goal)));
     }
 
     async fn leave_report(&self, folder: &Path, is_cleared: bool) -> Result<()> {
@@ -93,9 +85,7 @@ impl Run {
     }
 
     fn leave(&self, name: &str, path: PathBuf, content: &[u8]) -> Result<()> {
-        let written =
-            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&path, content));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+        save(&path, content).with_context(|| format!("cannot write {}", path.display()))?;
         self.terminal.line(format!("{} {}", label(name), harmless(&path.to_string_lossy())));
         Ok(())
     }

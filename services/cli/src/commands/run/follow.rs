@@ -12,20 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Run;
 use super::progress::Progress;
+use crate::hosting::updates::{REFRESH, SERVER_PATIENCE};
 
-pub const MAX_WAITING_UPDATES: usize = 1024;
-pub const REFRESH: Duration = Duration::from_secs(2);
-/// For a request that the person is waiting on.
-pub const SERVER_PATIENCE: Duration = Duration::from_secs(10);
 /// No limit applies to a stopped goal, so an agent that stopped its own has only this long to end its turn.
 const LAST_WORDS: Duration = Duration::from_secs(60);
-
-/// When the output is not being read, tool calls go unshown first.
-pub fn offer(updates: &mpsc::Sender<Update>, update: Update) {
-    if !matches!(update, Update::ToolFinished(_)) || updates.capacity() > MAX_WAITING_UPDATES / 2 {
-        updates.try_send(update).ok();
-    }
-}
 
 impl Run {
     pub(super) async fn follow(

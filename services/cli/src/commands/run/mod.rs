@@ -5,7 +5,6 @@ mod follow;
 mod plan;
 mod preflight;
 mod progress;
-mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,24 +13,20 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use goalpost_client::Session;
 use goalpost_host::adapters::AgentKind;
-use goalpost_host::runtime::{Options, Runtime, Update};
+use goalpost_host::runtime::Runtime;
 use goalpost_host::workspace::Workspace;
 use goalpost_host::{Agent, Launch, Signal, Toolbox, signal_channel};
-use goalpost_schemas::SessionId;
 use goalpost_verifier::NOT_CONFIGURED;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-pub use self::ending::{INTERRUPTED, LIMITED, NEEDS_A_PERSON};
-pub use self::follow::{MAX_WAITING_UPDATES, REFRESH, SERVER_PATIENCE, offer};
-pub use self::plan::new_session;
 use self::plan::{Plan, Wish};
-pub use self::progress::call_line;
-pub use self::terminal::Terminal;
 use crate::connection::{Connection, Start, Target};
-use crate::exit::usage;
+use crate::exit::{INTERRUPTED, usage};
 use crate::goal_flags::GoalFlags;
-use crate::hosting::{CheckTimeout, Directory, LastSession, Verifier, named_provider};
+use crate::hosting::{
+    CheckTimeout, Directory, LastSession, Terminal, Verifier, confine_temporary_files, named_provider, updates,
+};
 use crate::output::{harmless, say};
 
 #[derive(clap::Args)]
@@ -74,31 +69,20 @@ struct Run {
     _lock: std::fs::File,
 }
 
-/// The session of the last `run` or `/goal` in the current directory.
-pub async fn session_here(target: &Target) -> Result<Option<SessionId>> {
-    let directory = Directory::new(&target.data_dir.resolve()?, &std::env::current_dir()?)?;
-    Ok(directory.last_session()?.map(|last| last.session))
-}
-
-/// Whether this directory's last goal was `run`'s, and that run is over.
-pub fn has_died_here(target: &Target) -> Result<bool> {
-    let directory = Directory::new(&target.data_dir.resolve()?, &std::env::current_dir()?)?;
-    Ok(directory.last_session()?.is_some_and(|last| last.agent.is_some()) && directory.try_lock()?.is_some())
-}
-
 pub async fn run(args: Args) -> Result<ExitCode> {
     let wish = Wish::of(&args)?;
     if let (true, Wish::Set(settings)) = (args.dry_run, &wish) {
-        say(harmless(&goalpost_core::first_prompt(settings.clone()).map_err(usage)?))?;
+        say(harmless(&goalpost_core::first_prompt(settings.clone())?))?;
         return Ok(ExitCode::SUCCESS);
     }
+    let _scratch = confine_temporary_files()?;
     let interrupt = crate::signals::stop_signal()?;
     let Some(run) = interrupt.run_until_cancelled(Run::prepare(args, wish)).await.transpose()? else {
-        return Ok(ending::INTERRUPTED.into());
+        return Ok(INTERRUPTED.into());
     };
     let (signals, signals_rx) = signal_channel();
     let Some(agent) = interrupt.run_until_cancelled(run.launch(signals)).await.transpose()? else {
-        return Ok(ending::INTERRUPTED.into());
+        return Ok(INTERRUPTED.into());
     };
     let status = run.drive(&agent, signals_rx, &interrupt).await;
     agent.close().await;
@@ -159,11 +143,12 @@ impl Run {
             return Err(usage(format!("{} cannot lend its model, and {NOT_CONFIGURED}", self.plan.agent)));
         }
         let _loan = self.verifier.borrow_from(&**agent, self.session.id()).await?;
-        let (updates, updates_rx) = mpsc::channel(follow::MAX_WAITING_UPDATES);
-        let mut runtime = Runtime::open(self.options(updates), agent.clone(), signals).await?;
+        let (options, updates) =
+            updates::watched(&self.session, &self.workspace, &self.state_dir, self.args.check_timeout);
+        let mut runtime = Runtime::open(options, agent.clone(), signals).await?;
         // What a crashed run had yet to report must arrive before the goal is resumed.
         let Some(()) = interrupt.run_until_cancelled(runtime.flush()).await.transpose()? else {
-            return Ok(ending::INTERRUPTED.into());
+            return Ok(INTERRUPTED.into());
         };
         let goal = self.start_goal().await?;
         let (session, conversation) = (self.session.id().clone(), agent.conversation());
@@ -172,18 +157,7 @@ impl Run {
         self.show_limits(&goal).await;
 
         let goal_id = goal.id.clone();
-        let followed = self.follow(runtime, updates_rx, goal, interrupt).await;
+        let followed = self.follow(runtime, updates, goal, interrupt).await;
         self.conclude(&goal_id, &baseline, followed, interrupt.is_cancelled()).await
-    }
-
-    fn options(&self, updates: mpsc::Sender<Update>) -> Options {
-        Options {
-            session: self.session.clone(),
-            workspace: self.workspace.clone(),
-            state_dir: self.state_dir.clone(),
-            check_time_limit: self.args.check_timeout.limit(),
-            agent_outlives_host: false,
-            observer: Arc::new(move |update| follow::offer(&updates, update)),
-        }
     }
 }

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use anyhow::Result;
-use goalpost_client::{Client, Error};
+use goalpost_client::Client;
 use goalpost_host::adapters::AgentKind;
 use goalpost_host::runtime::session_folder;
-use goalpost_schemas::text::one_line;
 use goalpost_schemas::{AtRevision, Goal, GoalSettings, Phase, Resume, SessionId};
 
 use super::{Args, Run};
-use crate::exit::{usage, with_status};
-use crate::hosting::{Directory, LastSession};
+use crate::exit::{LIMITED, usage, with_status};
+use crate::hosting::{Directory, LastSession, new_session};
+use crate::wording::in_flags;
 
 const NOTHING_TO_RESUME: &str = "there is no unfinished run in this directory; start one with `goalpost run OBJECTIVE`";
 
@@ -38,9 +38,9 @@ impl Wish {
         if args.resume {
             return args.goal.changes_in(Path::new(""), args.objective.clone()).map(Self::Resume);
         }
-        let settings = args.goal.settings(args.objective.clone())?;
+        let settings = args.goal.settings_in(Path::new(""), args.objective.clone())?;
         // The server would refuse it too, but only after the agent has started.
-        goalpost_core::first_prompt(settings.clone()).map_err(usage)?;
+        goalpost_core::first_prompt(settings.clone())?;
         Ok(Self::Set(settings))
     }
 
@@ -99,7 +99,7 @@ impl Run {
         if self.plan.resumed.is_some() {
             return self.resume_goal().await;
         }
-        let goal = self.session.set_goal(&self.plan.settings).await.map_err(refusal)?;
+        let goal = self.session.set_goal(&self.plan.settings).await?;
         if let Some(replaced) = &self.plan.replaced {
             self.connection.client.session(replaced.session.clone()).clear_goal(&AtRevision::default()).await?;
             self.workspace.forget(&replaced.id).await?;
@@ -111,31 +111,21 @@ impl Run {
     async fn resume_goal(&self) -> Result<Goal> {
         let mut goal = self.session.goal().await?.ok_or_else(|| usage(NOTHING_TO_RESUME))?;
         if goal.phase != Phase::Completed && self.plan.settings != GoalSettings::default() {
-            goal = self.session.edit_goal(&self.plan.settings).await.map_err(refusal)?;
+            goal = self.session.edit_goal(&self.plan.settings).await?;
         }
         if goal.armed || goal.phase == Phase::Completed {
             return Ok(goal);
         }
         self.session.resume(&Resume::default()).await.map_err(|error| match error.status() {
             Some(409) => with_status(
-                super::ending::LIMITED,
-                format!("{error} Raise it, as in `goalpost run --resume --max-rounds 16`, or start over after `goalpost goal clear`"),
+                LIMITED,
+                format!("{} Or start over, after `goalpost goal clear`", in_flags(&error.to_string())),
             ),
-            _ => refusal(error),
+            _ => error.into(),
         })
     }
 }
 
 fn is_same(goal: &Goal, settings: &GoalSettings) -> bool {
     settings.objective.as_deref().map(str::trim) == Some(goal.objective.trim())
-}
-
-fn refusal(error: Error) -> anyhow::Error {
-    if matches!(error.status(), Some(400 | 413 | 422)) { usage(error) } else { error.into() }
-}
-
-/// Named after the directory, so that people can tell their sessions apart in a list.
-pub fn new_session(command: &str, root: &Path) -> Result<SessionId> {
-    let name = one_line(&root.file_name().unwrap_or_default().to_string_lossy(), 100);
-    format!("{command}-{name}-{:08x}", rand::random::<u32>()).parse().map_err(anyhow::Error::msg)
 }

@@ -7,9 +7,9 @@ use console::style;
 use goalpost_schemas::Goal;
 
 use super::Run;
-use super::progress::{MAX_TEXT_BYTES, check_line};
+use super::progress::check_line;
 use crate::exit::usage;
-use crate::output::{brief, grouped, money, span};
+use crate::output::{MAX_TEXT_BYTES, brief, counted, money, span};
 
 /// What a shell answers when it cannot run a command, and when it cannot find it.
 const CANNOT_RUN: [i64; 2] = [126, 127];
@@ -68,11 +68,11 @@ impl Run {
     pub(super) async fn show_limits(&self, goal: &Goal) {
         let limits = &goal.limits;
         let named = [
-            Some(format!("{} rounds", limits.max_rounds)),
+            Some(counted(limits.max_rounds, "round")),
             limits.round_timeout_s.map(|seconds| format!("{} a round", span(seconds))),
-            limits.max_stalls.map(|max| format!("{max} stalls in a row")),
-            limits.max_failures.map(|max| format!("{max} failures in a row")),
-            limits.max_tokens.map(|max| format!("{} tokens", grouped(max))),
+            limits.max_stalls.map(|max| counted(max, "stall") + " in a row"),
+            limits.max_failures.map(|max| counted(max, "failure") + " in a row"),
+            limits.max_tokens.map(|max| counted(max, "token")),
             limits.max_cost_usd.map(money),
             limits.max_runtime_s.map(|seconds| format!("{} in all", span(seconds))),
         ];

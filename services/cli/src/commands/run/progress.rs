@@ -7,17 +7,13 @@ use std::time::Duration;
 use console::style;
 use goalpost_host::Outcome;
 use goalpost_host::runtime::Update;
-use goalpost_schemas::{CheckResult, Goal, Item, ItemStatus, Owner, ToolCall, TurnState, WaitingOn};
+use goalpost_schemas::{CheckResult, Goal, Item, ItemStatus, Owner, TurnState, WaitingOn};
 
-use super::terminal::Terminal;
-use crate::output::{brief, grouped, money, since};
+use crate::hosting::Terminal;
+use crate::hosting::updates::call_line;
+use crate::output::{MAX_TEXT_BYTES, brief, grouped, money, since};
 
-pub(super) const MAX_TEXT_BYTES: usize = 600;
-const MAX_CALL_BYTES: usize = 100;
 const MAX_EXCERPT_BYTES: usize = 400;
-/// The fields that say what a call is about, whichever the agent.
-const TELLING_FIELDS: &[&str] =
-    &["command", "cmd", "filePath", "file_path", "path", "pattern", "url", "query", "summary", "reason"];
 /// A longer wait for a verdict gets a line of its own.
 const SLOW_VERDICT: Duration = Duration::from_secs(30);
 
@@ -172,12 +168,6 @@ pub(super) fn check_line(result: &CheckResult) -> String {
     }
 }
 
-pub fn call_line(call: &ToolCall) -> String {
-    let about = TELLING_FIELDS.iter().find_map(|field| call.input[field].as_str()).unwrap_or_default();
-    let exit = call.exit_code.filter(|code| *code != 0).map(|code| format!(" (exit {code})"));
-    format!("· {} {}{}", brief(&call.tool, 40), brief(about, MAX_CALL_BYTES), exit.unwrap_or_default())
-}
-
 /// `None` for an item about which nothing has been found.
 fn item_line(item: &Item) -> Option<String> {
     let (mark, state) = match (item.status, item.owner) {
@@ -190,17 +180,4 @@ fn item_line(item: &Item) -> Option<String> {
     let text = if item.id == "objective" { String::new() } else { format!(" ({})", brief(&item.text, 200)) };
     let reason = item.reason.as_ref().map(|reason| format!(": {}", brief(reason, MAX_TEXT_BYTES))).unwrap_or_default();
     Some(format!("{mark} {} {state}{text}{reason}", brief(&item.id, 20)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_agents_text_cannot_steer_the_terminal() {
-        let hostile = "ls\x1b]0;owned\x07\r\n✓ check passed\u{202e}";
-        let input = serde_json::json!({"command": hostile});
-        let line = call_line(&ToolCall { tool: hostile.into(), input, ..ToolCall::default() });
-        assert!(line.contains("ls") && !line.contains(|c: char| c.is_control() || c == '\u{202e}'), "{line:?}");
-    }
 }

@@ -80,7 +80,7 @@ impl ClaudeStandIn {
         let host = UnixStream::connect(&socket).await.unwrap().peer_cred().unwrap().pid().unwrap();
         nix::sys::signal::kill(Pid::from_raw(host), Signal::SIGKILL).unwrap();
         eventually("the host to die", async || UnixStream::connect(&socket).await.err()).await;
-        std::fs::remove_dir_all(socket.parent().unwrap()).unwrap();
+        eventually("its socket to go", async || (!socket.exists()).then_some(())).await;
     }
 }
 

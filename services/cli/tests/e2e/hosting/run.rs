@@ -2,10 +2,11 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use goalpost_schemas::{Phase, TOOL_NAMES};
 use goalpost_testkit::scripted::{Script, Step};
-use goalpost_testkit::{Outcome, PATIENCE, eventually, free_port, outcome, outcome_within};
+use goalpost_testkit::{Outcome, PATIENCE, Process, Signal, eventually, free_port, outcome, outcome_within, scratch};
 use serde_json::json;
 
 use crate::adapters::world::{Adapter, CHECK, FIXED, OBJECTIVE, World, fix};
@@ -95,16 +96,22 @@ async fn subagents_give_evidence_and_nobody_is_waited_for_without_a_terminal() {
 }
 
 #[tokio::test]
-async fn one_run_holds_a_directory_and_killing_it_leaves_no_process() {
+async fn one_run_holds_a_directory_and_killing_it_leaves_no_process_and_no_folder() {
     let stay = Step::shell("echo $PPID > ../opencode.pid; echo $$ > ../shell.pid; exec sleep 1000");
-    let mut world = World::new(OPENCODE, Script::default().turn([stay])).await;
+    let (world, temporary) = (World::new(OPENCODE, Script::default().turn([stay])).await, scratch());
     let [opencode, shell] = ["opencode.pid", "shell.pid"].map(|name| world.project.with_file_name(name));
-    world.set_goal(&[]).await;
+    let mut command = world.command();
+    command.args(["run", OBJECTIVE]).env("TMPDIR", temporary.path()).stdout(Stdio::null());
+    let mut first = Process::spawn(&mut command).unwrap();
     eventually("the agent's shell", async || is_alive(&world, &shell).await.then_some(())).await;
     let second = world.goalpost(&["run", "another goal"]).await;
     assert!(second.status == Some(2) && second.stderr.contains("already running in this directory"), "{second:?}");
 
-    world.kill_host().await;
+    let is_ours = |entry: std::fs::DirEntry| entry.file_name().to_string_lossy().starts_with("goalpost");
+    let has_folder = || temporary.path().read_dir().unwrap().flatten().any(is_ours);
+    assert!(has_folder());
+    first.end(Signal::SIGKILL).await.unwrap();
+    eventually("the temporary folder to go", async || (!has_folder()).then_some(())).await;
     for pid_file in [opencode, shell] {
         eventually("the process to end", async || (!is_alive(&world, &pid_file).await).then_some(())).await;
     }

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use goalpost_schemas::{Phase, ReasonCode};
 use goalpost_testkit::scripted::{Script, Step};
-use goalpost_testkit::{Process, Signal, eventually};
+use goalpost_testkit::{Process, Signal, binary, eventually};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -91,8 +91,9 @@ async fn a_fleets_host_finishes_a_run_that_began_before_its_crash() {
     let socket = world.project.with_file_name("host.sock");
     let mut opencode = Opencode::serve(&world, &[("OPENCODE_GOALPOST_SOCKET", socket.to_str().unwrap())]).await;
     let host = || {
-        let mut command = world.command();
-        command.args(["host", "--opencode", &opencode.url]).stderr(Stdio::null());
+        let mut command = world.program("sh");
+        command.args(["-c", r#"ulimit -Sn 1024; exec "$0" host --opencode "$1""#]).arg(binary());
+        command.arg(&opencode.url).stderr(Stdio::null());
         command.env("GOALPOST_TOKEN", &world.tenant.host_token).env("OPENCODE_SERVER_PASSWORD", PASSWORD);
         Process::spawn(&mut command).unwrap()
     };
@@ -110,8 +111,9 @@ async fn a_fleets_host_finishes_a_run_that_began_before_its_crash() {
     assert_eq!((code, state.runs, world.model.heard().prompts.len()), (ReasonCode::Until, 1, 1));
     until_lines(&world, "notified", 1).await;
     // The session's next runtime is sent the old notice again.
-    run(&world, &format!("shell 0s true --max-runs 1 --session {id}")).await;
+    run(&world, &format!("shell 0s 'ulimit -n > files' --max-runs 1 --session {id}")).await;
     ended(&session, "shell").await;
+    assert!(read(&world, "files").trim().parse::<u64>().unwrap() > 1024, "a host has files open for each session");
     assert!(second.end(Signal::SIGTERM).await.unwrap().success());
     assert_eq!(read(&world, "notified"), "told\n");
     opencode.process.end(Signal::SIGTERM).await.unwrap();

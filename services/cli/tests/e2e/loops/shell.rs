@@ -98,6 +98,19 @@ async fn a_run_is_not_repeated_after_a_crash_or_ctrl_c() {
 }
 
 #[tokio::test]
+async fn a_resumed_loop_tells_how_it_ends_and_not_that_it_was_paused() {
+    let world = world().await;
+    let mut host = spawn(&world, "shell 0s 'echo run >> runs; [ -e quick ] || sleep 1000' --max-runs 2");
+    until_lines(&world, "runs", 1).await;
+    host.end(Signal::SIGKILL).await.unwrap();
+    assert_eq!(run(&world, "pause").await.status, Some(0));
+    write(&world, "quick", "");
+    let printed = run(&world, "resume").await.stdout;
+    assert!(!printed.contains("paused") && printed.matches("Run 2 was the last").count() == 1, "{printed}");
+    assert!(printed.contains("--max-runs 2") && printed.contains("--timeout 2h"), "{printed}");
+}
+
+#[tokio::test]
 async fn a_watched_path_sets_off_a_run_and_the_run_does_not_for_ever() {
     let world = world().await;
     write(&world, "watched", "");
@@ -129,7 +142,10 @@ async fn mistakes_are_refused_by_name_and_a_dry_run_starts_nothing() {
         ("shell often true", "often"),
         ("prompt 1m --prompt-file missing.md", "missing.md"),
         ("shell 1m true --watch nowhere", "nowhere"),
-        ("shell 1m true --stop-file /etc/stop", "/etc/stop"),
+        ("shell 1m true --stop-file /etc/stop", r#"--stop-file: "/etc/stop""#),
+        ("shell 1m", "the prompt or command is required"),
+        ("shell 1m true --verify ''", "--verify is required"),
+        ("prompt 1m go --max-runs none", "needs --max-runs or --max-runtime"),
         ("shell 1m true --branch a..b", "a..b"),
         ("shell 1m true --branch outside-a-repository", "outside-a-repository"),
     ] {
