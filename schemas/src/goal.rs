@@ -50,9 +50,11 @@ words! {
 }
 
 impl Phase {
-    /// Whether the goal can still be worked on.
+    /// Those in which a goal can still be worked on.
+    pub const OPEN: &[Self] = &[Self::Active, Self::Paused, Self::Blocked];
+
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Active | Self::Paused | Self::Blocked)
+        Self::OPEN.contains(&self)
     }
 }
 
@@ -213,6 +215,10 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    pub fn total(&self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+
     pub fn add(&mut self, usage: &crate::Usage) {
         self.input = self.input.saturating_add(usage.input);
         self.output = self.output.saturating_add(usage.output);
@@ -237,8 +243,7 @@ pub struct GoalUsage {
 
 impl GoalUsage {
     pub fn tokens(&self) -> u64 {
-        let counts = [self.agent.input, self.agent.output, self.verifier.input, self.verifier.output];
-        counts.into_iter().fold(0, u64::saturating_add)
+        self.agent.total().saturating_add(self.verifier.total())
     }
 
     pub fn cost_usd(&self) -> f64 {

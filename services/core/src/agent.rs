@@ -5,7 +5,7 @@ use goalpost_schemas::{
 };
 
 use crate::fact::Fact;
-use crate::person::{MAX_NOTE_BYTES, OPEN};
+use crate::person::MAX_NOTE_BYTES;
 use crate::state::{ItemKind, Session};
 use crate::step::Step;
 use crate::terms::{optional, required};
@@ -16,7 +16,7 @@ const MAX_PROGRESS_BYTES: usize = 2000;
 
 impl Step {
     pub(crate) fn use_tool(&mut self, tool: &ToolUse) -> Result<(), Problem> {
-        let goal = self.goal_in(OPEN, "use the goal's tools")?;
+        let goal = self.goal_in(Phase::OPEN, "use the goal's tools")?;
         match tool {
             ToolUse::Goal(GoalTool { action: GoalAction::Edit, objective }) => {
                 let restatement = objective.clone().unwrap_or_default();
@@ -65,7 +65,7 @@ impl Step {
     }
 
     fn change_todo(&mut self, change: &TodoChange) -> Result<(), Problem> {
-        let goal = self.goal_in(OPEN, "change items")?;
+        let goal = self.goal_in(Phase::OPEN, "change items")?;
         let count = goal.items_of(Owner::Agent).count();
         let (id, old_text, old_acceptance) = match change.id.as_ref().map(|id| (id, goal.item(id))) {
             None if count >= MAX_TODOS => return Err(too_many_todos()),

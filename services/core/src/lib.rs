@@ -5,6 +5,7 @@
 
 mod agent;
 mod apply;
+mod ceilings;
 mod clocks;
 mod decide;
 mod events;

@@ -2,6 +2,7 @@
 
 use goalpost_schemas::{Millis, ReasonCode, WaitingOn};
 
+use crate::ceilings::reaches;
 use crate::fact::Fact;
 use crate::state::{GoalState, Host, Session};
 use crate::step::Step;
@@ -65,7 +66,7 @@ impl GoalState {
     pub(crate) fn reached_limit(&self, now: Millis) -> Option<(ReasonCode, String)> {
         let (limits, budget) = (&self.terms.limits, &self.budget);
         if budget.spent >= limits.max_rounds {
-            let message = format!("Round {} was the last. Resume with a higher max_rounds.", limits.max_rounds);
+            let message = format!("Round {} was the last. Resume with a higher max_rounds.", budget.spent);
             return Some((ReasonCode::MaxRounds, message));
         }
         if limits.max_stalls.is_some_and(|max| budget.stalls >= max) {
@@ -83,8 +84,7 @@ impl GoalState {
             let message = format!("{} of {max} tokens are used. Resume with a higher max_tokens.", usage.tokens());
             return Some((ReasonCode::MaxTokens, message));
         }
-        // A sum of floats may fall short of the limit that it reaches on paper.
-        let max = limits.max_cost_usd.filter(|max| usage.cost_usd() >= max * (1.0 - 1e-9))?;
+        let max = limits.max_cost_usd.filter(|max| reaches(usage.cost_usd(), *max))?;
         let message = format!("${:.2} of ${max} is spent. Resume with a higher max_cost_usd.", usage.cost_usd());
         Some((ReasonCode::MaxCost, message))
     }

@@ -5,11 +5,12 @@ use goalpost_schemas::{
     Actor, Ceilings, CommandKind, GoalSettings, ItemStatus, Owner, Phase, Problem, ReasonCode, Resume,
 };
 
+use crate::ceilings::Used;
 use crate::fact::Fact;
+use crate::state::Budget;
 use crate::step::Step;
 use crate::terms::{Terms, changed_limits, optional, required};
 
-pub(crate) const OPEN: &[Phase] = &[Phase::Active, Phase::Paused, Phase::Blocked];
 pub(crate) const MAX_NOTE_BYTES: usize = 4000;
 
 impl Step {
@@ -32,13 +33,13 @@ impl Step {
             Act::Resume(resume) => self.resume(resume, ceilings)?,
             Act::Done(done) => {
                 optional("summary", &done.summary, MAX_NOTE_BYTES)?;
-                self.goal_in(OPEN, "mark it done")?;
+                self.goal_in(Phase::OPEN, "mark it done")?;
                 let summary = done.summary.as_ref().map_or(".".to_owned(), |summary| format!(": {summary}"));
                 self.stop_by_hand(Phase::Completed, format!("You marked it done{summary}"));
             }
             Act::Block(block) => {
                 required("reason", &block.reason, MAX_NOTE_BYTES)?;
-                self.goal_in(OPEN, "block")?;
+                self.goal_in(Phase::OPEN, "block")?;
                 self.stop_by_hand(Phase::Blocked, format!("You blocked it: {} (resume it to go on).", block.reason));
             }
             Act::Accept { finding, .. } => self.accept(finding)?,
@@ -82,7 +83,7 @@ impl Step {
     }
 
     fn edit(&mut self, settings: &GoalSettings, ceilings: &Ceilings) -> Result<(), Problem> {
-        let goal = self.goal_in(OPEN, "edit")?;
+        let goal = self.goal_in(Phase::OPEN, "edit")?;
         let terms = goal.terms.changed(settings, ceilings)?;
         if terms == goal.terms {
             return Ok(());
@@ -96,7 +97,7 @@ impl Step {
     }
 
     fn resume(&mut self, resume: &Resume, ceilings: &Ceilings) -> Result<(), Problem> {
-        let goal = self.goal_in(OPEN, "resume")?;
+        let goal = self.goal_in(Phase::OPEN, "resume")?;
         let Some(stopped) = &goal.stopped else {
             return Err(Problem::new(409, "wrong_phase", "cannot resume: the goal is already running"));
         };
@@ -106,16 +107,16 @@ impl Step {
             stopped.reason.code == ReasonCode::HostSilent && self.session.host.last_event_seq < stopped.seq;
         self.record_as(Actor::User, Fact::Resumed { limits, forgets_host });
 
-        let goal = self.goal_in(OPEN, "resume")?;
+        let goal = self.goal_in(Phase::OPEN, "resume")?;
         let may_yet_complete = self.session.host.turn.is_some() || goal.unjudged_turn().is_some();
-        match goal.reached_limit(self.now).filter(|_| !may_yet_complete) {
-            Some((_, message)) => Err(Problem::new(409, "limit_spent", format!("cannot resume. {message}"))),
-            None => Ok(()),
-        }
+        let Some((_, advice)) = goal.reached_limit(self.now).filter(|_| !may_yet_complete) else { return Ok(()) };
+        let Budget { spent, usage, runtime, .. } = &goal.budget;
+        let (cost_usd, runtime_s) = (Some(usage.cost_usd()), runtime.elapsed(self.now) / 1000);
+        Err(Used { rounds: Some(*spent), tokens: usage.tokens(), cost_usd, runtime_s }.refuse_resume(&advice, ceilings))
     }
 
     fn accept(&mut self, id: &str) -> Result<(), Problem> {
-        let goal = self.goal_in(OPEN, "accept a finding")?;
+        let goal = self.goal_in(Phase::OPEN, "accept a finding")?;
         let Some(finding) = goal.items_of(Owner::System).find(|finding| finding.id == id) else {
             return Err(Problem::new(404, "no_such_finding", format!("the goal has no finding `{id}`")));
         };

@@ -1,14 +1,14 @@
 //! What the user asked for, and the bounds on it.
 
-use goalpost_schemas::{Ceilings, GoalSettings, LimitChanges, Limits, Problem};
+use goalpost_schemas::{Ceilings, GoalSettings, LimitChanges, Limits, MAX_NAME_BYTES, Problem, json};
 use serde::{Deserialize, Serialize};
 
+use crate::ceilings::changed_limit;
 use crate::state::is_default;
 
 const KIB: usize = 1024;
 const MAX_OBJECTIVE_BYTES: usize = 64 * KIB;
 const MAX_CONTEXT_BYTES: usize = 256 * KIB;
-const MAX_NAME_BYTES: usize = 200;
 const MAX_CRITERIA: usize = 100;
 const MAX_CHECKS: usize = 32;
 const MAX_GLOBS: usize = 256;
@@ -66,7 +66,7 @@ impl Terms {
         if self.complete_when_checks_pass && self.checks.is_empty() {
             return Err(Problem::invalid("complete_when_checks_pass needs at least one of `checks`"));
         }
-        if serde_json::to_vec(self).map_or(0, |json| json.len()) > MAX_TERMS_BYTES {
+        if json::write(self).len() > MAX_TERMS_BYTES {
             let parts = "objective, acceptance, checks, protect and context";
             return Err(Problem::too_large(format!("{parts} may hold {MAX_TERMS_BYTES} bytes together")));
         }
@@ -124,23 +124,4 @@ pub(crate) fn changed_limits(
         max_cost_usd: changed!(max_cost_usd),
         max_runtime_s: changed!(max_runtime_s),
     })
-}
-
-/// A limit that was asked for is refused above its ceiling. One that was not is lowered to it.
-pub(crate) fn changed_limit<T: Copy + Default + PartialOrd + std::fmt::Display>(
-    field: &str,
-    old: Option<T>,
-    change: Option<Option<T>>,
-    ceiling: Option<T>,
-) -> Result<Option<T>, Problem> {
-    let value = change.unwrap_or(old);
-    if value.is_some_and(|value| value <= T::default()) {
-        return Err(Problem::invalid(format!("limits.{field} must be greater than 0")));
-    }
-    match ceiling.filter(|ceiling| value.is_none_or(|value| value > *ceiling)) {
-        Some(ceiling) if change.is_some() => {
-            Err(Problem::new(422, "above_ceiling", format!("limits.{field} may be at most {ceiling} for this tenant")))
-        }
-        lowered => Ok(lowered.or(value)),
-    }
 }

@@ -142,7 +142,8 @@ impl Session {
 
     /// The commands in force with a `seq` above `after`, in order.
     pub fn commands(&self, after: u64) -> Vec<Command> {
-        let mut commands: Vec<Command> = self.outbox.iter().filter(|command| command.seq > after).cloned().collect();
+        let is_wanted = |command: &&Command| command.seq > after && !self.is_undone(&command.kind);
+        let mut commands: Vec<Command> = self.outbox.iter().filter(is_wanted).cloned().collect();
         if let Some(turn) = &self.host.turn
             && let (Some(seq), Some(command)) = (turn.interrupt.filter(|seq| *seq > after), turn.command)
         {

@@ -54,6 +54,11 @@ pub struct LoopTerms {
 }
 
 impl LoopTerms {
+    /// Whether its runs call a model.
+    fn spends(&self) -> bool {
+        self.kind != LoopKind::Shell
+    }
+
     fn due_after(&self, at: Millis) -> Option<Millis> {
         let waits_for_changes = self.interval_s == 0 && !self.options.watch.is_empty();
         (!waits_for_changes).then(|| at.saturating_add(self.interval_s.saturating_mul(1000)))

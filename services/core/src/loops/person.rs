@@ -4,14 +4,14 @@ use std::path::{Component, Path};
 
 use goalpost_schemas::internal::LoopAct;
 use goalpost_schemas::{
-    Actor, Ceilings, LoopKind, LoopLimitChanges, LoopLimits, LoopOptions, NewLoop, Phase, Problem, ReasonCode,
+    Actor, Ceilings, LoopKind, LoopLimitChanges, LoopLimits, LoopOptions, NewLoop, Phase, Problem, ReasonCode, json,
 };
 
 use super::{LoopState, LoopTerms};
+use crate::ceilings::{Used, changed_limit};
 use crate::fact::Fact;
-use crate::person::OPEN;
 use crate::step::Step;
-use crate::terms::{changed_limit, required};
+use crate::terms::required;
 
 const MAX_LOOPS: usize = 16;
 const MAX_NAME_BYTES: usize = 64;
@@ -28,20 +28,13 @@ impl Step {
                 self.loop_in(name, &[Phase::Active], "pause")?;
                 self.stop_loop(Actor::User, name, Phase::Paused, ReasonCode::User, "You paused it.".to_owned());
             }
-            LoopAct::Resume { name, limits } => {
-                let state = self.loop_in(name, &[Phase::Paused, Phase::Blocked, Phase::Completed], "resume")?;
-                let limits = changed_limits(&state.terms, limits, ceilings)?;
-                self.record_as(Actor::User, Fact::LoopResumed { name: name.clone(), limits });
-                if let Some((_, _, message)) = self.loop_in(name, OPEN, "resume")?.reached_limit(self.now) {
-                    return Err(Problem::new(409, "limit_spent", format!("cannot resume. {message}")));
-                }
-            }
+            LoopAct::Resume { name, limits } => self.resume_loop(name, limits, ceilings)?,
             LoopAct::Now { name } => {
                 self.loop_in(name, &[Phase::Active], "run")?;
                 self.record_as(Actor::User, Fact::LoopDue { name: name.clone(), at: self.now });
             }
             LoopAct::Stop { name } => {
-                self.loop_in(name, OPEN, "stop")?;
+                self.loop_in(name, Phase::OPEN, "stop")?;
                 self.stop_loop(Actor::User, name, Phase::Cleared, ReasonCode::User, "You stopped it.".to_owned());
                 self.interrupt_run(name);
             }
@@ -55,6 +48,18 @@ impl Step {
             Some(state) => Err(Problem::new(409, "wrong_phase", format!("cannot {verb}: the loop is {}", state.phase))),
             None => Err(Problem::no_loop(name)),
         }
+    }
+
+    fn resume_loop(&mut self, name: &str, changes: &LoopLimitChanges, ceilings: &Ceilings) -> Result<(), Problem> {
+        let state = self.loop_in(name, &[Phase::Paused, Phase::Blocked, Phase::Completed], "resume")?;
+        let limits = changed_limits(&state.terms, changes, ceilings)?;
+        self.record_as(Actor::User, Fact::LoopResumed { name: name.to_owned(), limits });
+
+        let state = self.loop_in(name, Phase::OPEN, "resume")?;
+        let Some((_, _, reached)) = state.reached_limit(self.now) else { return Ok(()) };
+        let (rounds, runtime_s) = (state.terms.spends().then_some(state.runs), state.runtime.elapsed(self.now) / 1000);
+        let used = Used { rounds, tokens: state.usage.total(), cost_usd: None, runtime_s };
+        Err(used.refuse_resume(&format!("{reached} Resume with a higher limit."), ceilings))
     }
 
     fn set_loop(&mut self, new: &NewLoop, ceilings: &Ceilings) -> Result<(), Problem> {
@@ -102,7 +107,7 @@ fn terms(name: String, new: &NewLoop, ceilings: &Ceilings) -> Result<LoopTerms, 
     let (text, options) = (new.text.clone(), new.options.clone());
     let mut terms = LoopTerms { name, kind: new.kind, interval_s: new.interval_s, text, options, limits };
     terms.limits = changed_limits(&terms, &new.limits, ceilings)?;
-    if serde_json::to_vec(&terms).map_or(0, |json| json.len()) > MAX_LOOP_BYTES {
+    if json::write(&terms).len() > MAX_LOOP_BYTES {
         return Err(Problem::too_large(format!("a loop's text and options may hold {MAX_LOOP_BYTES} bytes together")));
     }
     Ok(terms)
@@ -140,8 +145,7 @@ fn check_options(kind: LoopKind, options: &LoopOptions) -> Result<(), Problem> {
 }
 
 fn changed_limits(terms: &LoopTerms, changes: &LoopLimitChanges, ceilings: &Ceilings) -> Result<LoopLimits, Problem> {
-    let old = &terms.limits;
-    let spends = terms.kind != LoopKind::Shell;
+    let (old, spends) = (&terms.limits, terms.spends());
     let limits = LoopLimits {
         max_runs: changed_limit("max_runs", old.max_runs, changes.max_runs, ceilings.max_rounds.filter(|_| spends))?,
         max_failures: changed_limit("max_failures", old.max_failures, changes.max_failures, ceilings.max_failures)?,

@@ -47,8 +47,8 @@ impl LoopState {
         if limits.max_failures.is_some_and(|max| self.failures >= max) {
             let message = format!("{} runs in a row failed. Resume it to go on.", self.failures);
             Some((Phase::Blocked, ReasonCode::MaxFailures, message))
-        } else if let Some(max) = limits.max_runs.filter(|max| self.runs >= *max) {
-            Some((Phase::Completed, ReasonCode::MaxRuns, format!("Run {max} was the last.")))
+        } else if limits.max_runs.is_some_and(|max| self.runs >= max) {
+            Some((Phase::Completed, ReasonCode::MaxRuns, format!("Run {} was the last.", self.runs)))
         } else {
             self.overspent(now).map(|(code, message)| (Phase::Completed, code, message))
         }
@@ -56,7 +56,7 @@ impl LoopState {
 
     /// The limits that also stop a run in the middle.
     fn overspent(&self, now: Millis) -> Option<(ReasonCode, String)> {
-        let (limits, tokens) = (&self.terms.limits, self.usage.input.saturating_add(self.usage.output));
+        let (limits, tokens) = (&self.terms.limits, self.usage.total());
         if let Some(max) = limits.max_tokens.filter(|max| tokens >= *max) {
             return Some((ReasonCode::MaxTokens, format!("{tokens} of {max} tokens are used.")));
         }

@@ -37,6 +37,12 @@ impl Session {
         })
     }
 
+    /// Whether it tells of a pause or a block that has been lifted, and has no `notify` that is still owed.
+    pub(crate) fn is_undone(&self, command: &CommandKind) -> bool {
+        let CommandKind::LoopNotice { name, phase, notify: None, .. } = command else { return false };
+        phase.is_open() && self.loops.active().any(|state| state.terms.name == *name)
+    }
+
     fn show_loop(&self, state: &LoopState) -> Loop {
         let (terms, is_active) = (state.terms.clone(), state.phase == Phase::Active);
         let offered = self.loops.offer.map(|_| WaitingOn::Agent);

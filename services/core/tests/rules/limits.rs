@@ -100,6 +100,49 @@ fn spending_is_stopped_in_mid_round() {
 }
 
 #[test]
+fn a_refused_resume_names_the_ceiling_when_no_higher_limit_is_allowed() {
+    let spent_ceilings = [("max_rounds", 1), ("max_tokens", 50), ("max_cost_usd", 2), ("max_runtime_s", 30)];
+    for (limit, ceiling) in spent_ceilings {
+        let mut script = Script::with_goal(json!({"checks": ["make"]}));
+        script.work(diff("a"));
+        script.work(diff("b"));
+        script.emit("heartbeat", json!({"usage": {"input": 60, "cost_usd": 2.5}}));
+        script.wait(40);
+        script.act("pause", json!({})).unwrap();
+        script.ceilings = serde_json::from_value(json!({limit: ceiling})).unwrap();
+        let refusal = script.act("resume", json!({})).unwrap_err();
+        assert_eq!(refusal.code, "limit_spent");
+        assert!(refusal.detail.contains(&format!("ceiling of {ceiling} on {limit}")), "{refusal}");
+        assert!(!refusal.detail.contains("Resume with"), "{refusal}");
+    }
+}
+
+#[test]
+fn a_limit_that_was_lowered_is_not_taken_for_what_was_used() {
+    let mut script = Script::with_goal(json!({"checks": ["make"]}));
+    script.ceilings.max_rounds = Some(3);
+    script.work(diff("a"));
+    script.work(diff("b"));
+    script.act("edit", json!({"limits": {"max_rounds": 1}})).unwrap();
+    let refusal = script.act("resume", json!({})).unwrap_err();
+    assert_eq!(refusal.detail, "cannot resume. Round 2 was the last. Resume with a higher max_rounds.");
+}
+
+#[test]
+fn a_loop_is_told_of_a_spent_ceiling_too() {
+    let mut script = Script::new();
+    let new = json!({"name": "l", "kind": "prompt", "interval_s": 0, "text": "go", "limits": {"max_runs": 2}});
+    script.on_loop("set", new).unwrap();
+    script.work(diff("a"));
+    script.work(diff("b"));
+    let refusal =
+        |script: &mut Script| script.on_loop("resume", json!({"name": "l", "limits": {}})).unwrap_err().detail;
+    assert_eq!(refusal(&mut script), "cannot resume. Run 2 was the last. Resume with a higher limit.");
+    script.ceilings.max_rounds = Some(1);
+    assert!(refusal(&mut script).contains("ceiling of 1 on max_rounds"));
+}
+
+#[test]
 fn the_largest_limits_and_delays_overflow_nothing() {
     let limits = ["max_rounds", "max_silence_s", "round_timeout_s", "max_runtime_s", "max_tokens"];
     let limits: serde_json::Map<_, _> = limits.into_iter().map(|name| (name.to_owned(), u64::MAX.into())).collect();

@@ -155,3 +155,16 @@ fn bad_settings_are_refused_by_name() {
         assert!(add(&mut script, kind, 5, more).unwrap_err().detail.contains(named), "{named}");
     }
 }
+
+#[test]
+fn a_pause_that_was_undone_is_no_longer_told() {
+    let mut script = Script::new();
+    script.on_loop("set", json!({"name": "l", "kind": "shell", "interval_s": 60, "text": "true"})).unwrap();
+    let is_told = |script: &Script| {
+        script.session.commands(0).iter().any(|command| matches!(command.kind, CommandKind::LoopNotice { .. }))
+    };
+    script.on_loop("pause", json!({"name": "l"})).unwrap();
+    assert!(is_told(&script));
+    script.on_loop("resume", json!({"name": "l", "limits": {}})).unwrap();
+    assert!(!is_told(&script));
+}
