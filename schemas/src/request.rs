@@ -42,6 +42,7 @@ pub struct LimitChanges {
 }
 
 /// The body that sets a goal, which needs `objective`, or edits one, where an absent field stays as it is.
+/// In an edit, null removes `name` or `context`, and is refused for any other setting.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GoalSettings {

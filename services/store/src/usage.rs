@@ -36,6 +36,13 @@ impl Store {
         }
         rows.iter().map(read_usage).collect()
     }
+
+    /// Whether any tenant of this id has totals, which outlive it.
+    pub async fn has_usage(&self, id: &TenantId) -> Result<bool> {
+        let query = "SELECT EXISTS (SELECT FROM usage WHERE tenant = $1)
+                         OR EXISTS (SELECT FROM usage WHERE starts_with(tenant, $1 || '~'))";
+        Ok(self.client().await?.query_one(query, &[&id.as_str()]).await?.get(0))
+    }
 }
 
 fn read_usage(row: &Row) -> Result<UsageRow> {

@@ -71,6 +71,14 @@ impl Call {
         Ok(named.or_else(|| self.caller.tenant().map(|tenant| tenant.id.clone())))
     }
 
+    /// Refuses a tenant that the admin names and that does not exist, so that a typo does not pass for an empty one.
+    pub async fn check_tenant(&mut self) -> Result<()> {
+        if let (Caller::Admin, Some(named)) = (&self.caller, self.tenant_or_all()?) {
+            self.gateway.store.tenant(&named).await?;
+        }
+        Ok(())
+    }
+
     pub fn tenant(&self) -> Result<TenantId> {
         self.tenant_or_all()?.ok_or_else(|| Problem::invalid("the admin belongs to no tenant; name one with ?tenant="))
     }

@@ -4,14 +4,20 @@ use std::sync::LazyLock;
 
 use goalpost_core::Session;
 use goalpost_schemas::internal::{Act, Input, Reply};
-use goalpost_schemas::{AtRevision, Goal, GoalSettings, Problem, ToolAnswer, ToolUse, Tools};
+use goalpost_schemas::{AtRevision, Goal, GoalSettings, Problem, ToolAnswer, ToolUse, Tools, json};
+use serde_json::{Map, Value};
 
 use super::unexpected_reply;
-use crate::api::{Call, Json, MAX_SETTINGS_BYTES, Markdown, Result, Text};
+use crate::Gateway;
+use crate::api::{Call, Json, MAX_SETTINGS_BYTES, Markdown, Result, Text, parse_strictly};
 
 pub async fn stored_session(call: &mut Call) -> Result<Option<Session>> {
     let key = call.session_key()?;
-    Ok(call.gateway.store.session(key).await?)
+    let session = call.gateway.store.session(key).await?;
+    if session.is_none() {
+        call.check_tenant().await?;
+    }
+    Ok(session)
 }
 
 pub async fn get(mut call: Call) -> Result<Json<Goal>> {
@@ -23,11 +29,13 @@ pub async fn report(mut call: Call) -> Result<Markdown> {
 }
 
 pub async fn set(mut call: Call) -> Result<Json<Goal>> {
-    act(Act::Set(settings(&mut call).await?), call).await
+    let settings = call.json().await?;
+    act(Act::Set(with_valid_globs(settings, &call.gateway).await?), call).await
 }
 
 pub async fn edit(mut call: Call) -> Result<Json<Goal>> {
-    act(Act::Edit(settings(&mut call).await?), call).await
+    let settings = parse_edit(call.body(MAX_SETTINGS_BYTES).await?.json()?)?;
+    act(Act::Edit(with_valid_globs(settings, &call.gateway).await?), call).await
 }
 
 pub async fn clear(mut call: Call) -> Result<Json<Goal>> {
@@ -57,10 +65,21 @@ pub async fn accept(mut call: Call) -> Result<Json<Goal>> {
     act(Act::Accept { finding: call.param("finding").to_owned(), revision }, call).await
 }
 
-async fn settings(call: &mut Call) -> Result<GoalSettings> {
-    let settings: GoalSettings = call.json().await?;
+/// A null that cannot remove its field would read as "leave it alone", which is not what its writer meant.
+fn parse_edit(body: &[u8]) -> Result<GoalSettings> {
+    const MAY_BE_NULL: [&str; 3] = ["name", "context", "revision"];
+    let (settings, fields): (_, Map<String, Value>) = (parse_strictly(body)?, json::parse(body)?);
+    match fields.iter().find(|(field, value)| value.is_null() && !MAY_BE_NULL.contains(&field.as_str())) {
+        Some((field, _)) => Err(Problem::invalid(format!(
+            "{field} cannot be null; leave a field out to keep it, and empty a list with []"
+        ))),
+        None => Ok(settings),
+    }
+}
+
+async fn with_valid_globs(settings: GoalSettings, gateway: &Gateway) -> Result<GoalSettings> {
     if let Some(globs) = settings.protect.clone() {
-        let checked = call.gateway.compute(move || goalpost_evidence::check_globs(&globs)).await?;
+        let checked = gateway.compute(move || goalpost_evidence::check_globs(&globs)).await?;
         checked.map_err(|cause| Problem::invalid(format!("protect: {cause}")))?;
     }
     Ok(settings)

@@ -20,7 +20,8 @@ pub struct LogQuery {
     limit: Option<usize>,
 }
 
-pub async fn read(call: Call) -> Result<Either<Json<LogPage>, Events<LogEntry>>> {
+pub async fn read(mut call: Call) -> Result<Either<Json<LogPage>, Events<LogEntry>>> {
+    call.check_tenant().await?;
     let (query, key) = (call.query::<LogQuery>()?, call.session_key()?);
     let (after, limit) = (query.after.unwrap_or(0), paging::limit(query.limit.unwrap_or(MAX_LIMIT))?);
     if call.header("accept").is_some_and(|accepted| accepted.contains(EVENT_STREAM)) {

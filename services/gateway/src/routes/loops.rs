@@ -57,7 +57,8 @@ async fn act(act: LoopAct, mut call: Call) -> Result<Json<Loop>> {
     }
 }
 
-pub async fn list(call: Call) -> Result<Json<LoopPage<ListedLoop>>> {
+pub async fn list(mut call: Call) -> Result<Json<LoopPage<ListedLoop>>> {
+    call.check_tenant().await?;
     let (page, tenant) = (call.query::<PageQuery>()?, call.tenant_or_all()?);
     let after = page.cursor.as_deref().map(|cursor| read_cursor(cursor).ok_or_else(bad_cursor)).transpose()?;
     let limit = page.limit()?.min(MAX_LOOPS_PER_PAGE);

@@ -18,7 +18,6 @@ use crate::Gateway;
 use crate::access::Caller;
 use crate::api::{Call, Json, Result};
 
-const OPEN: &[Phase] = &[Phase::Active, Phase::Paused, Phase::Blocked];
 const NOT_CLEARED: &[Phase] = &[Phase::Active, Phase::Paused, Phase::Blocked, Phase::Completed];
 const RESUMES_AT_ONCE: usize = 64;
 const RESUMES_PER_PAGE: usize = 512;
@@ -35,7 +34,8 @@ pub struct GoalQuery {
     q: Option<String>,
 }
 
-pub async fn goals(call: Call) -> Result<Json<GoalPage<ListedGoal>>> {
+pub async fn goals(mut call: Call) -> Result<Json<GoalPage<ListedGoal>>> {
+    call.check_tenant().await?;
     let (query, page, tenant) = (call.query::<GoalQuery>()?, call.query::<PageQuery>()?, call.tenant_or_all()?);
     if query.q.as_ref().is_some_and(|text| text.chars().count() > MAX_NAME_BYTES) {
         return Err(Problem::invalid(format!("q may be at most {MAX_NAME_BYTES} characters long")));
@@ -54,7 +54,8 @@ fn read_cursor(cursor: &str) -> Option<Place> {
     Some(Place { created_at: created_at.parse().ok()?, key: SessionKey(key.parse().ok()?) })
 }
 
-pub async fn counts(call: Call) -> Result<Json<GoalCounts>> {
+pub async fn counts(mut call: Call) -> Result<Json<GoalCounts>> {
+    call.check_tenant().await?;
     let tenant = call.tenant_or_all()?;
     Ok(Json(GoalCounts { counts: call.caller.scan(call.gateway.store.goal_counts(tenant.as_ref())).await? }))
 }
@@ -72,7 +73,7 @@ pub struct UsageQuery {
     predecessors: bool,
 }
 
-pub async fn usage(call: Call) -> Result<Json<UsageReport>> {
+pub async fn usage(mut call: Call) -> Result<Json<UsageReport>> {
     let (UsageQuery { from, to, predecessors }, tenant) = (call.query()?, call.tenant_or_all()?);
     if predecessors && !matches!(call.caller, Caller::Admin) {
         return Err(Caller::forbidden("only the admin may read a predecessor's usage"));
@@ -82,6 +83,11 @@ pub async fn usage(call: Call) -> Result<Json<UsageReport>> {
         return Err(Problem::invalid("from is later than to"));
     }
     let usage = call.gateway.store.usage(&UsageFilter { tenant: tenant.as_ref(), predecessors, from, to }).await?;
+    if let Some(tenant) = tenant.filter(|_| usage.is_empty())
+        && !call.gateway.store.has_usage(&tenant).await?
+    {
+        call.check_tenant().await?;
+    }
     let total = usage.iter().fold(Spent::default(), |total, row| Spent {
         rounds: total.rounds.saturating_add(row.spent.rounds),
         input: total.input.saturating_add(row.spent.input),
@@ -107,7 +113,7 @@ pub async fn resume_all(mut call: Call) -> Result<Json<Resumed>> {
     {
         return Ok(Json(first));
     }
-    let filter = GoalFilter { tenant: Some(&tenant), phases: OPEN, code: Some(code), text: None };
+    let filter = GoalFilter { tenant: Some(&tenant), phases: Phase::OPEN, code: Some(code), text: None };
     let (mut outcome, mut after) = (Resumed::default(), None);
     loop {
         gateway.access.recheck(&caller).await?;

@@ -86,6 +86,18 @@ async fn only_the_admin_reads_across_tenants() {
 }
 
 #[tokio::test]
+async fn the_admin_is_told_of_a_tenant_that_does_not_exist() {
+    let admin = Api::shared_admin().await;
+    admin.tenant("spelt", json!({})).await;
+    let of_session = ["log", "loops", "tools"].map(|route| format!("sessions/s/{route}"));
+    for path in ["goals", "goals/counts", "loops", "usage"].into_iter().chain(of_session.iter().map(String::as_str)) {
+        admin.send(&format!("GET /v1/{path}?tenant=mispelt"), Value::Null).await.refused(404, "no tenant `mispelt`");
+        admin.get(&format!("/v1/{path}?tenant=spelt")).await;
+    }
+    admin.send("GET /v1/sessions/s/goal?tenant=mispelt", Value::Null).await.refused(404, "no tenant `mispelt`");
+}
+
+#[tokio::test]
 async fn a_confined_token_reaches_only_its_session() {
     let admin = Api::shared_admin().await;
     admin.tenant("confined", json!({})).await;

@@ -48,6 +48,19 @@ async fn empty_bodies_empty_parameters_and_dot_sessions_work() {
 }
 
 #[tokio::test]
+async fn a_null_in_an_edit_removes_its_field_or_is_refused() {
+    const EDIT: &str = "PATCH /v1/sessions/s/goal";
+    let owner = Api::shared_admin().await.tenant("nulls", json!({})).await;
+    let goal = owner.set_goal("s", json!({"objective": "x", "name": "n", "checks": ["make"], "protect": null})).await;
+    for field in ["objective", "acceptance", "checks", "protect", "complete_when_checks_pass", "limits"] {
+        owner.send(EDIT, json!({field: null, "name": null})).await.refused(422, &format!("{field} cannot be null"));
+    }
+    assert_eq!(owner.get("/v1/sessions/s/goal").await, goal);
+    let edited = owner.ok(EDIT, json!({"name": null, "context": null, "revision": null, "checks": []})).await;
+    assert_eq!((&edited["name"], &edited["checks"]), (&Value::Null, &json!([])));
+}
+
+#[tokio::test]
 async fn a_body_past_a_limit_is_refused_however_it_comes() {
     let admin = Api::shared_admin().await;
     let owner = admin.tenant("bodies", json!({})).await;

@@ -56,6 +56,17 @@ async fn tenants_are_made_once_and_listed_by_page() {
 }
 
 #[tokio::test]
+async fn the_usage_of_a_tenant_that_is_long_gone_stays_readable() {
+    let admin = Api::shared_admin().await;
+    let totals = "INSERT INTO usage VALUES ('bygone', current_date, 'agent', '', 0, 1, 42, 0, 0),
+                                           ('bygone-twice~7', current_date, 'agent', '', 0, 1, 43, 0, 0)";
+    Database::shared().await.run(totals).await;
+    for (query, input) in [("bygone", 42), ("bygone&to=2001-01-01", 0), ("bygone-twice&predecessors=true", 43)] {
+        assert_eq!(admin.get(&format!("/v1/usage?tenant={query}")).await["total"]["input"], input, "{query}");
+    }
+}
+
+#[tokio::test]
 async fn a_deleted_tenant_leaves_only_totals_and_its_successor_inherits_nothing() {
     const TEXT: &str = "words-of-the-departed";
     let (admin, database) = (Api::shared_admin().await, Database::shared().await);
