@@ -34,6 +34,10 @@ pub struct Config {
     /// Days that a session with nothing in progress is kept after its last input, unless the tenant has its own setting
     #[arg(long, env = "GOALPOST_SESSION_RETENTION_DAYS", default_value_t = 365, value_parser = positive())]
     pub session_retention_days: u64,
+    /// Days that the daily totals of usage are kept, also those of deleted tenants
+    #[arg(long, env = "GOALPOST_USAGE_RETENTION_DAYS", default_value_t = 3650)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    pub usage_retention_days: u16,
     /// Seconds between sweeps for what has expired
     #[arg(long, env = "GOALPOST_SWEEP_INTERVAL_S", default_value_t = 600, value_parser = positive())]
     pub sweep_interval_s: u64,

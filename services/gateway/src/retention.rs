@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use goalpost_store::{EXPIRING_TABLES, IdleSession};
+use goalpost_store::{Expiry, IdleSession};
 
 use crate::api::Result;
 use crate::purge::purge_sessions;
@@ -38,8 +38,8 @@ async fn evidence(gateway: &Gateway) -> Result<()> {
 }
 
 async fn tables(gateway: &Gateway) -> Result<()> {
-    for table in EXPIRING_TABLES {
-        metrics::expired(table.0, gateway.store.remove_expired(*table).await?);
+    for expiry in Expiry::all(gateway.config.usage_retention_days) {
+        metrics::expired(expiry.table, gateway.store.remove_expired(&expiry).await?);
     }
     Ok(())
 }

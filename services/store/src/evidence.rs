@@ -4,7 +4,7 @@ use goalpost_schemas::internal::{Calls, TurnEvidence};
 use goalpost_schemas::{Hash, SessionKey, ToolCall};
 use uuid::Uuid;
 
-use crate::{Result, Store, bigint, key_uuid};
+use crate::{Result, Store, bigint, hash_uuid, key_uuid};
 
 const BODIES: &str = "SELECT e.seq, coalesce(e.body, b.body) AS body, coalesce(length(e.body), length(b.body)) AS bytes
                       FROM evidence e LEFT JOIN blobs b ON b.key = e.key AND b.hash = e.blob WHERE e.key = $1";
@@ -14,7 +14,7 @@ const MAX_CALLS_READ: i64 = 1000;
 impl Store {
     /// Stores evidence that is too large for a message. It counts once a driver's commit names its hash.
     pub async fn put_blobs(&self, key: SessionKey, blobs: &[(Hash, Vec<u8>)]) -> Result<()> {
-        let hashes: Vec<Uuid> = blobs.iter().map(|(hash, _)| Uuid::from_bytes(hash.0)).collect();
+        let hashes: Vec<Uuid> = blobs.iter().map(|(hash, _)| hash_uuid(*hash)).collect();
         let bodies: Vec<&[u8]> = blobs.iter().map(|(_, body)| &body[..]).collect();
         // A blob that is sent again is young again, so that the janitor does not take it for an orphan.
         let statement = "

@@ -29,7 +29,7 @@ pub use lane::{Holdings, Lease, Loaded, Outage, StoredSession};
 pub use listing::{GoalFilter, Place};
 pub use log::LogRow;
 pub use replay::Projection;
-pub use retention::{EXPIRING_TABLES, IdleSession};
+pub use retention::{Expiry, IdleSession};
 pub use sessions::Head;
 pub use tokens::{AccessChange, AccessReader, StoredGrant};
 pub use usage::UsageFilter;
@@ -38,22 +38,26 @@ pub use webhooks::Delivery;
 use goalpost_schemas::{Hash, SessionKey};
 use uuid::Uuid;
 
-/// A session's key as its rows hold it.
+/// Rows hold a hash as a `uuid`, which is Postgres's fixed 16 bytes.
+pub(crate) fn hash_uuid(hash: Hash) -> Uuid {
+    Uuid::from_bytes(hash.0)
+}
+
+pub(crate) fn uuid_hash(uuid: Uuid) -> Hash {
+    Hash(uuid.into_bytes())
+}
+
 pub(crate) fn key_uuid(key: SessionKey) -> Uuid {
-    Uuid::from_bytes(key.0.0)
+    hash_uuid(key.0)
 }
 
 pub(crate) fn uuid_key(uuid: Uuid) -> SessionKey {
-    SessionKey(Hash(uuid.into_bytes()))
+    SessionKey(uuid_hash(uuid))
 }
 
 /// A `seq` or an instant as a `bigint`. Those from outside may be larger, and mean "never".
 pub(crate) fn bigint(number: u64) -> i64 {
     i64::try_from(number).unwrap_or(i64::MAX)
-}
-
-pub(crate) fn hash_uuid(hash: Hash) -> Uuid {
-    Uuid::from_bytes(hash.0)
 }
 
 /// A text column that holds a checked name or one of an enum's words.

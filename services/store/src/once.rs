@@ -1,7 +1,7 @@
 //! Idempotency for writes that concern a tenant rather than a session.
 
 use deadpool_postgres::Transaction;
-use goalpost_schemas::{Hash, TenantId};
+use goalpost_schemas::{Hash, TenantId, json};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -40,7 +40,7 @@ impl<'a> Once<'a> {
     pub async fn commit<T: Serialize>(self, reply: T) -> Result<T> {
         if let Some(request) = self.key.map(hash_uuid) {
             let keep = "UPDATE tenant_replies SET reply = $2 WHERE request = $1";
-            self.tx.execute(keep, &[&request, &serde_json::to_string(&reply)?]).await?;
+            self.tx.execute(keep, &[&request, &json::write(&reply)]).await?;
         }
         self.tx.commit().await?;
         Ok(reply)

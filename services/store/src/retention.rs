@@ -10,21 +10,39 @@ const ROWS_PER_STATEMENT: u64 = 2000;
 const GOALS_PER_STATEMENT: u64 = 100;
 const SESSIONS_PER_SCAN: i64 = 10_000;
 
-/// Tables whose rows simply expire, each with the condition for it.
-pub const EXPIRING_TABLES: &[(&str, &str)] = &[
-    ("replies", "created_at < now() - interval '24 hours'"),
-    ("tenant_replies", "created_at < now() - interval '24 hours'"),
-    ("tokens", "expires_at < now()"),
-    ("page_tickets", "expires_at < now()"),
-    ("access_changes", "at < now() - interval '10 minutes'"),
-    ("webhooks", "due_at < now() - interval '7 days'"),
-    // Stored for a request that no driver ever committed.
-    (
-        "blobs",
-        "created_at < now() - interval '1 hour'
-         AND NOT EXISTS (SELECT FROM evidence WHERE evidence.key = blobs.key AND blob = hash)",
-    ),
-];
+/// A table whose rows simply expire.
+pub struct Expiry {
+    pub table: &'static str,
+    condition: String,
+}
+
+impl Expiry {
+    pub fn all(usage_days: u16) -> [Self; 8] {
+        // Stored for a request that no driver ever committed.
+        let orphaned = "created_at < now() - interval '1 hour'
+                        AND NOT EXISTS (SELECT FROM evidence WHERE evidence.key = blobs.key AND blob = hash)";
+        // Skips from tenant to tenant along the index, so that a sweep does not read years of totals.
+        let old_totals = format!(
+            "day < (now() AT TIME ZONE 'UTC')::date - {usage_days} AND tenant = ANY (ARRAY(
+                WITH RECURSIVE billed AS (
+                    SELECT min(tenant) AS id FROM usage
+                    UNION ALL
+                    SELECT (SELECT min(tenant) FROM usage WHERE tenant > id) FROM billed WHERE id IS NOT NULL
+                ) SELECT id FROM billed))"
+        );
+        let conditions = [
+            ("replies", "created_at < now() - interval '24 hours'"),
+            ("tenant_replies", "created_at < now() - interval '24 hours'"),
+            ("tokens", "expires_at < now()"),
+            ("page_tickets", "expires_at < now()"),
+            ("access_changes", "at < now() - interval '10 minutes'"),
+            ("webhooks", "due_at < now() - interval '7 days'"),
+            ("blobs", orphaned),
+            ("usage", &old_totals),
+        ];
+        conditions.map(|(table, condition)| Self { table, condition: condition.to_owned() })
+    }
+}
 
 /// A session that has had no input since before `idle_since`, and nothing in progress.
 pub struct IdleSession {
@@ -34,11 +52,11 @@ pub struct IdleSession {
 }
 
 impl Store {
-    /// Takes one of [`EXPIRING_TABLES`], and returns how many rows it removed.
-    pub async fn remove_expired(&self, (table, expired): (&'static str, &'static str)) -> Result<u64> {
+    /// Returns how many rows it removed.
+    pub async fn remove_expired(&self, Expiry { table, condition }: &Expiry) -> Result<u64> {
         let statement = format!(
             "DELETE FROM {table} WHERE ctid = ANY (ARRAY(
-                SELECT ctid FROM {table} WHERE {expired} LIMIT {ROWS_PER_STATEMENT} FOR UPDATE SKIP LOCKED))"
+                SELECT ctid FROM {table} WHERE {condition} LIMIT {ROWS_PER_STATEMENT} FOR UPDATE SKIP LOCKED))"
         );
         let mut total = 0;
         loop {

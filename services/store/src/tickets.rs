@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use goalpost_schemas::Hash;
-use uuid::Uuid;
 
-use crate::{Result, Store};
+use crate::{Result, Store, hash_uuid};
 
 /// A token's newer tickets push out its older ones.
 const MAX_TICKETS_PER_TOKEN: i64 = 100;
@@ -22,7 +21,7 @@ impl Store {
                 )
             )
             INSERT INTO page_tickets VALUES ($1, $2, $3, now() + make_interval(secs => $4))";
-        let (hash, issuer, kept) = (Uuid::from_bytes(hash.0), Uuid::from_bytes(issuer.0), MAX_TICKETS_PER_TOKEN - 1);
+        let (hash, issuer, kept) = (hash_uuid(hash), hash_uuid(issuer), MAX_TICKETS_PER_TOKEN - 1);
         self.client().await?.execute(statement, &[&hash, &issuer, &sealed, &lifetime.as_secs_f64(), &kept]).await?;
         Ok(())
     }
@@ -30,7 +29,7 @@ impl Store {
     /// What the ticket seals. Of any number of callers, at most one gets it.
     pub async fn take_ticket(&self, hash: Hash) -> Result<Option<Vec<u8>>> {
         let statement = "DELETE FROM page_tickets WHERE hash = $1 AND expires_at > now() RETURNING sealed";
-        let row = self.client().await?.query_opt(statement, &[&Uuid::from_bytes(hash.0)]).await?;
+        let row = self.client().await?.query_opt(statement, &[&hash_uuid(hash)]).await?;
         Ok(row.map(|row| row.get(0)))
     }
 }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::once::{Begun, Once};
 use crate::tenants::{announce_change, lock_tenant, read_settings};
-use crate::{Result, Store, hash_uuid, read_optional_word, read_word};
+use crate::{Result, Store, hash_uuid, read_optional_word, read_word, uuid_hash};
 
 const MAX_TOKENS_PER_TENANT: i64 = 100_000;
 
@@ -138,7 +138,7 @@ impl AccessReader {
         let query = "SELECT tenant, version, token FROM access_changes WHERE at > now() - make_interval(secs => $1)";
         let rows = self.query(query, &within.as_secs_f64()).await?;
         let change = |row: &Row| match row.get::<_, Option<Uuid>>("token") {
-            Some(token) => Ok(AccessChange::Token(Hash(token.into_bytes()))),
+            Some(token) => Ok(AccessChange::Token(uuid_hash(token))),
             None => Ok(AccessChange::Tenant { id: read_word(row, "tenant")?, version: read_version(row) }),
         };
         rows.iter().map(change).collect()
@@ -151,7 +151,7 @@ fn read_version(row: &Row) -> u64 {
 
 fn read_grant(row: &Row) -> Result<StoredGrant> {
     Ok(StoredGrant {
-        hash: Hash(row.get::<_, Uuid>("hash").into_bytes()),
+        hash: uuid_hash(row.get("hash")),
         info: read_token(row)?,
         tenant: read_word(row, "tenant")?,
         version: read_version(row),

@@ -46,6 +46,12 @@ async fn sweeps_remove_what_has_expired_and_no_more() {
     until_gone("blobs WHERE body = 'orphan'").await;
     assert_eq!(database.count("blobs").await, 2);
 
+    let totals = "INSERT INTO usage SELECT tenant, current_date - age, 'agent', age, 0, 1, 0, 0, 0
+                  FROM unnest(ARRAY['brief', 'deleted', 'usual~1']) AS tenant, unnest(ARRAY[3640, 3660]) AS age";
+    database.run(totals).await;
+    until_gone("usage WHERE model = '3660'").await;
+    assert_eq!(database.count("usage WHERE model = '3640'").await, 3);
+
     admin.ok("PATCH /v1/tenants/brief", json!({"session_retention_days": 0})).await;
     until_gone("sessions WHERE tenant = 'brief' AND session = 'ended'").await;
     assert_eq!(brief.get("/v1/sessions/replaced/goal").await["phase"], "active");
