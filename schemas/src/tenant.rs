@@ -46,6 +46,9 @@ words! {
     }
 }
 
+/// In tokens. A smaller window holds the verifier's instructions and little else.
+pub const MIN_WINDOW: u64 = 1024;
+
 /// A model that judges turns: the deployment's, or a tenant's own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

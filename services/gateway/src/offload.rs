@@ -4,10 +4,10 @@ use std::mem::take;
 
 use goalpost_evidence::{call_for_storage, digest};
 use goalpost_schemas::internal::{StoredEvidence, TurnDigest, TurnEvidence};
-use goalpost_schemas::{Event, EventKind, Hash, SessionKey, ToolCall, is_own_tool};
+use goalpost_schemas::{Event, EventKind, Hash, SessionKey, ToolCall, is_own_tool, json};
 
 use crate::Gateway;
-use crate::api::{Result, to_json};
+use crate::api::Result;
 
 enum Piece {
     Call(ToolCall),
@@ -52,8 +52,8 @@ fn empty(event: &mut Event) -> Option<Piece> {
 impl Piece {
     fn prepare(self, protect: &[String]) -> (String, Option<TurnDigest>) {
         match self {
-            Self::Call(call) => (to_json(&call_for_storage(call)), None),
-            Self::Turn(turn) => (to_json(&turn), Some(digest(&turn, protect))),
+            Self::Call(call) => (json::write(&call_for_storage(call)), None),
+            Self::Turn(turn) => (json::write(&turn), Some(digest(&turn, protect))),
         }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use goalpost_schemas::{Ceilings, Problem, TenantSettings, VerifierSettings, WebhookSettings, secret};
+use goalpost_schemas::{Ceilings, MIN_WINDOW, Problem, TenantSettings, VerifierSettings, WebhookSettings, secret};
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use crate::api::{parse_strictly, to_json};
+use crate::api::parse_strictly;
 use crate::{Config, webhooks};
 
 const MAX_COUNT: u64 = 1_000_000_000;
@@ -16,8 +16,6 @@ const MAX_COUNT: u64 = 1_000_000_000;
 const MAX_CEILING: u64 = (1 << 53) - 1;
 const MAX_DAYS: u64 = 36_500;
 const MIN_BODY_BYTES: u64 = 1024;
-/// Less than this holds the verifier's instructions and little else.
-const MIN_WINDOW: u64 = 1024;
 const MAX_TEXT_BYTES: usize = 2000;
 
 type Checked = Result<(), String>;
@@ -53,7 +51,7 @@ pub fn patched(
     if merged["ceilings"].is_null() {
         merged["ceilings"] = json!({});
     }
-    let merged = parse_strictly(to_json(&merged).as_bytes())?;
+    let merged = parse_strictly(goalpost_schemas::json::write(&merged).as_bytes())?;
     check(&merged, current, config).map_err(Problem::invalid)?;
     Ok(merged)
 }

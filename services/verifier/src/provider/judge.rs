@@ -28,11 +28,7 @@ impl Provider {
         let mut spent = Tokens::default();
         let outcome = loop {
             let attempt = self.ask(self.question(brief, turn, calls, window), &Span::current()).await;
-            if let Some(usage) = attempt.usage {
-                spent.input += usage.input;
-                spent.output += usage.output;
-                spent.cost_usd += usage.cost_usd.unwrap_or(0.0);
-            }
+            attempt.usage.iter().for_each(|usage| spent.add(usage));
             match attempt.result {
                 Ok(outcome) => break outcome,
                 Err(Setback::Amended) => {}

@@ -1,7 +1,8 @@
 //! Shares a model's window between prompt and answer, and finds a smaller one when a request does not fit.
 
+pub use goalpost_schemas::MIN_WINDOW;
+
 pub const DEFAULT_WINDOW: u64 = 32_000;
-pub const MIN_WINDOW: u64 = 1024;
 /// How often one request is sent again smaller.
 pub const MAX_SHRINKS: u32 = 6;
 const MAX_ANSWER_TOKENS: u64 = 16_000;
