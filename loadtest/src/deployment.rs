@@ -9,10 +9,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use goalpost_client::{Client, Patience};
 use goalpost_local::{
-    DataDir, NATS_SERVER_VARIABLE, Nats, POSTGRES_BIN_VARIABLE, Postgres, Process, Signal, free_port,
+    DataDir, NATS_SERVER_VARIABLE, Nats, POSTGRES_BIN_VARIABLE, Postgres, Process, Scratch, Signal, free_port,
 };
 use goalpost_schemas::text::one_line;
-use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::scenario::Layout;
@@ -20,7 +19,7 @@ use crate::scenario::Layout;
 const START_TIMEOUT: Duration = Duration::from_secs(180);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_LOG_EXCERPT_BYTES: usize = 600;
-pub const ROLES: [&str; 3] = ["gateway", "driver", "verifier"];
+const ROLES: [&str; 3] = ["gateway", "driver", "verifier"];
 
 /// How to reach a deployment. It has no `Debug`, so that it cannot slip into a log.
 #[derive(Clone)]
@@ -66,7 +65,7 @@ impl Child {
 pub struct Launcher {
     program: PathBuf,
     pub environment: BTreeMap<String, String>,
-    pub folder: TempDir,
+    pub folder: Scratch,
 }
 
 /// One `goalpost serve` process.
@@ -82,7 +81,7 @@ impl Launcher {
         let mut launcher = Self {
             program: program.to_owned(),
             environment: layout.environment.clone(),
-            folder: TempDir::with_prefix("goalpost-loadtest-").context("cannot make a scratch folder")?,
+            folder: Scratch::new("goalpost-loadtest-")?,
         };
         launcher.set("GOALPOST_ADMIN_TOKEN", format!("{:032x}", rand::random::<u128>()));
         launcher.set("GOALPOST_VERIFIER_URL", llm_url);

@@ -96,10 +96,9 @@ impl Setting {
             local.end_processes().await?;
             return done;
         };
-        let is_here = |url: &str| url.parse().is_ok_and(|url| goalpost_client::is_loopback(&url));
         ensure!(
-            !is_here(&url) || self.llm_origin.is_some() || target.urls.iter().all(|url| is_here(url)),
-            "the deployment's verifiers must reach the scripted LLM; give --llm-listen an address that they can"
+            self.llm_origin.is_some() || may_reach(&target.urls, self.llm_listen),
+            "the deployment's verifiers must reach the scripted LLM; give --llm-listen an address that they can, or --llm-url"
         );
         let verifier = serde_json::from_value(serde_json::json!({"url": url, "model": llm.llm.model()}))?;
         let registrar = Arc::new(Registrar::new(target).await?);
@@ -112,6 +111,12 @@ impl Setting {
             (done, deleted) => done.and_then(|done| deleted.map(|()| done)),
         }
     }
+}
+
+/// Whether the verifiers behind these gateways could call the address that the scripted LLM listens on.
+fn may_reach(gateways: &[String], listen: SocketAddr) -> bool {
+    let is_here = |url: &String| url.parse().is_ok_and(|url| goalpost_client::is_loopback(&url));
+    gateways.iter().all(is_here) || !(listen.ip().is_loopback() || listen.ip().is_unspecified())
 }
 
 impl Rig {
@@ -243,5 +248,22 @@ impl Rig {
                 }
             });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_machine_needs_an_address_that_names_this_one() {
+        let reaches = |gateway: &str, listen: &str| may_reach(&[gateway.to_owned()], listen.parse().unwrap());
+        for listen in ["127.0.0.1:9000", "0.0.0.0:9000", "[::]:9000"] {
+            assert!(
+                reaches("http://localhost:8080", listen) && !reaches("https://goalpost.example", listen),
+                "{listen}"
+            );
+        }
+        assert!(reaches("https://goalpost.example", "10.0.0.5:9000"));
     }
 }

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use goalpost_local::{Signal, free_port};
+use goalpost_local::{Scratch, Signal, free_port};
 use http::{Request, header};
 use serde::Serialize;
-use tempfile::TempDir;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
@@ -70,7 +69,7 @@ pub async fn against_peer(setting: &Setting, scenario: &Scenario, peer: &Peer) -
 
 async fn measure_restate(setting: &Setting, scenario: &Scenario, peer: &Peer) -> anyhow::Result<Figures> {
     setting.progress.set_message("starting Restate");
-    let (folder, (llm, llm_url)) = (TempDir::with_prefix("goalpost-peer-")?, setting.start_llm(scenario)?);
+    let (folder, (llm, llm_url)) = (Scratch::new("goalpost-peer-")?, setting.start_llm(scenario)?);
     let [node, admin, ingress, worker_address] =
         [free_port()?, free_port()?, free_port()?, free_port()?].map(|port| format!("127.0.0.1:{port}"));
     let mut command = Command::new(&peer.worker);
@@ -83,7 +82,7 @@ async fn measure_restate(setting: &Setting, scenario: &Scenario, peer: &Peer) ->
     command
         .env_clear()
         .env("HOME", folder.path())
-        .current_dir(&folder)
+        .current_dir(folder.path())
         .arg("--no-logo")
         .arg("--config-file")
         .arg(settings);
