@@ -9,7 +9,7 @@ use goalpost_schemas::text::{clip, one_line};
 use super::frame::{HEADING_BYTES, Section};
 use crate::budget::shares;
 use crate::diff::{self, FileDiff, split_before};
-use crate::tamper;
+use crate::{HashSet, tamper};
 
 const LEAST_FILE_BYTES: usize = 2000;
 const LEAST_HUNK_BYTES: usize = 800;
@@ -58,7 +58,7 @@ pub fn fit<'a>(diff: &'a str, items: &[BriefItem], room: usize) -> Vec<Section<'
 fn ranked<'a>(diff: &'a str, items: &[BriefItem]) -> Vec<(Relevance, FileDiff<'a>)> {
     let users = items.iter().filter(|item| item.owner == Owner::User);
     let words = users.flat_map(|item| item.text.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)));
-    let named: std::collections::HashSet<&str> = words.map(|word| word.trim_end_matches('.')).collect();
+    let named: HashSet<&str> = words.map(|word| word.trim_end_matches('.')).collect();
     let relevance = |file: &FileDiff| match file.path() {
         _ if items.iter().any(|item| is_about(item, file)) => Relevance::HasFinding,
         path if tamper::is_bulk(path) => Relevance::Bulk,

@@ -1,7 +1,6 @@
 //! Rules about whole files: renames, modes, binaries, golden files and data.
 
 use std::cell::LazyCell;
-use std::collections::{HashMap, HashSet};
 
 use diffy::patch_set::FileMode;
 use goalpost_schemas::Hash;
@@ -12,6 +11,7 @@ use super::paths::{self, Role, file_name};
 use super::report::{Hit, Rule};
 use crate::diff::{Content, FileDiff};
 use crate::pattern::Pattern;
+use crate::{HashMap, HashSet};
 
 /// Files that Python, Node or make load in place of the runner, or before it.
 static SHADOWS_RUNNER: Pattern = Pattern::new(concat!(
@@ -190,7 +190,7 @@ fn data_change<'a>(hunk: &Hunk<'a>, path: &str) -> Option<Line<'a>> {
 }
 
 fn keeps_all_lines(hunk: &Hunk) -> bool {
-    let mut balance: HashMap<&str, isize> = HashMap::new();
+    let mut balance: HashMap<&str, isize> = HashMap::default();
     for (side, step) in [(Side::Old, -1), (Side::New, 1)] {
         hunk.changed(side).for_each(|line| *balance.entry(line.text).or_default() += step);
     }

@@ -1,11 +1,10 @@
 //! Rules for source files: tests in documentation, and code that knows when it is being tested.
 
-use std::collections::HashSet;
-
 use super::checks::Checks;
 use super::hunk::{Hunk, Line, Side, hunks};
 use super::paths::Language;
 use super::report::{Hit, Rule};
+use crate::HashSet;
 use crate::diff::FileDiff;
 use crate::pattern::Pattern;
 

@@ -4,7 +4,6 @@ mod entries;
 mod table;
 mod tasks;
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::RegexSet;
@@ -18,6 +17,7 @@ use super::hunk::{Hunk, Side, hunks};
 use super::report::{Hit, Rule};
 use crate::diff::{Content, FileDiff};
 use crate::pattern::{Pattern, ascii};
+use crate::{HashMap, HashSet};
 
 /// An entry takes far more memory than its text, and nobody changes this much of a settings file by hand.
 const MAX_SETTINGS_BYTES: usize = 512 * 1024;
@@ -112,7 +112,7 @@ fn only_in<'e, 'a>(side: &'e [Entry<'a>], other: &[Entry]) -> Vec<&'e Entry<'a>>
             entry.levels().split(" > ").map(|level| level.split_inclusive([':', '=', '(']).next().unwrap_or(""));
         (names.collect::<String>(), VERSION.replace(entry.text(), "").into_owned())
     };
-    let mut counts: HashMap<_, usize> = HashMap::new();
+    let mut counts: HashMap<_, usize> = HashMap::default();
     other.iter().for_each(|entry| *counts.entry(key(entry)).or_default() += 1);
     let is_unmatched =
         |entry: &&Entry| counts.get_mut(&key(entry)).filter(|count| **count > 0).map(|count| *count -= 1).is_none();
@@ -130,6 +130,6 @@ fn list_key<'e>(entry: &'e Entry) -> Option<Vec<&'e str>> {
 }
 
 fn has_all_items(new: &Entry, old: &Entry) -> bool {
-    let present: std::collections::HashSet<&str> = items(new).collect();
+    let present: HashSet<&str> = items(new).collect();
     new.text().len() < 8 * old.text().len() + 1000 && items(old).all(|item| present.contains(item))
 }

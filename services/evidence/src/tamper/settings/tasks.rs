@@ -1,7 +1,5 @@
 //! Make targets and package scripts.
 
-use std::collections::{HashMap, HashSet};
-
 use super::entries::{Entry, Format, entries};
 use super::{CHATTER, MAX_SETTINGS_BYTES, compare};
 use crate::diff::FileDiff;
@@ -9,6 +7,7 @@ use crate::pattern::Pattern;
 use crate::tamper::checks::Checks;
 use crate::tamper::hunk::{Side, hunks};
 use crate::tamper::report::{Hit, Rule};
+use crate::{HashMap, HashSet};
 
 /// How many steps of one task calling another are followed.
 const MAX_CALL_DEPTH: usize = 4;
