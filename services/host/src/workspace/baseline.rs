@@ -72,10 +72,6 @@ impl Baseline {
         self.with_files(|this, files| Ok(this.note(&*files.scan(&this.snapshot.scope)?))).await
     }
 
-    pub async fn diff(&self) -> Result<String> {
-        Ok(self.evidence(&[], Duration::ZERO).await?.diff)
-    }
-
     /// The whole change for `git apply`: unmasked, with binaries, so it stays on this machine.
     pub async fn patch(&self) -> Result<Vec<u8>> {
         self.with_files(|this, files| {
@@ -111,7 +107,7 @@ impl Baseline {
             let tree = if is_same { checked_tree.clone() } else { files.store(scope, &after, Passing)? };
             let mut patch = Patch::between(&files.git, base, &tree)?;
             if tree != checked_tree {
-                // A change that undoes itself while the checks run still decided their result.
+                // A change that undoes or disguises itself while the checks run still decided their result.
                 patch.merge(Patch::between(&files.git, base, &checked_tree)?);
             }
             Ok(patch.into_text())

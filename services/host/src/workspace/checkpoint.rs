@@ -21,7 +21,7 @@ use super::scan::{EXECUTABLE, LINK, STAND_IN};
 use super::scope::Scope;
 
 /// Per workspace. The oldest go first.
-pub const MAX_CHECKPOINTS: usize = 200;
+const MAX_CHECKPOINTS: usize = 200;
 const CHECKPOINTS: &str = "refs/checkpoints";
 const ABSENT: &str = "000000";
 

@@ -37,7 +37,6 @@ use scope::Scope;
 #[derive(Clone)]
 pub struct Workspace {
     root: Arc<Path>,
-    private_dir: Arc<Path>,
     files: Arc<Mutex<Files>>,
 }
 
@@ -53,18 +52,13 @@ impl Workspace {
             let name = Hash::of([root.as_os_str().as_bytes()]).to_string();
             let private_dir = create_private(&state_dir.join("workspaces").join(name))?;
             let files = Files::open(root.clone(), state_dir, &private_dir)?;
-            Ok(Self { root: root.into(), private_dir: private_dir.into(), files: Arc::new(Mutex::new(files)) })
+            Ok(Self { root: root.into(), files: Arc::new(Mutex::new(files)) })
         })
         .await?
     }
 
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    /// This workspace's own folder under the state directory, which only the user can read.
-    pub fn private_dir(&self) -> &Path {
-        &self.private_dir
     }
 
     /// Runs the checks with no goal. The new files that they write stay out of later baselines and diffs.

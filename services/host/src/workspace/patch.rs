@@ -54,10 +54,11 @@ impl Patch {
         Ok(patch)
     }
 
-    /// Adds the files of `other` that this one does not mention.
+    /// Adds the changes of `other` that this one does not hold, even to a file that it changes in another way.
     pub fn merge(&mut self, other: Self) {
-        let known: HashSet<_> = self.files.iter().map(|file| file.title().to_owned()).collect();
-        other.files.into_iter().filter(|file| !known.contains(file.title())).for_each(|file| self.push(file));
+        let id = |file: &FilePatch| Hash::of([&file.header, &file.hunks]);
+        let known: HashSet<_> = self.files.iter().map(id).collect();
+        other.files.into_iter().filter(|file| !known.contains(&id(file))).for_each(|file| self.push(file));
     }
 
     /// Past the bound, the largest files become summaries.

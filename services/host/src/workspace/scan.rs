@@ -14,7 +14,7 @@ use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
 
 use super::scope::Scope;
 
-pub const MAX_FILES: usize = 500_000;
+const MAX_FILES: usize = 500_000;
 /// A larger file is kept as its size and hash only.
 const MAX_STORED_BYTES: u64 = 32 << 20;
 /// File times are coarse, so a file this young could change again without its metadata showing it.
@@ -22,7 +22,7 @@ const SETTLING_SECONDS: i64 = 2;
 /// Starts what is stored in place of a file's content. The NUL makes it a binary to git.
 pub const STAND_IN: &str = "\0goalpost did not keep this file: ";
 
-pub const PLAIN: &str = "100644";
+const PLAIN: &str = "100644";
 pub const EXECUTABLE: &str = "100755";
 pub const LINK: &str = "120000";
 

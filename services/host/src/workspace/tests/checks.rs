@@ -62,13 +62,14 @@ async fn what_only_the_checks_wrote_is_left_out_until_the_agent_changes_it() {
     project.sh("echo 1 > mine; rm tracked");
     for _ in 0..2 {
         let baseline = project.baseline().await;
-        assert_eq!(paths(&baseline.evidence(&checks, CHECK_TIME_LIMIT).await.unwrap().diff), ["mine", "tracked"]);
+        let diff = baseline.evidence(&checks, CHECK_TIME_LIMIT).await.unwrap().diff;
+        assert_eq!(paths(&diff), ["mine", "mine", "tracked", "tracked"]);
         assert!(!baseline.changed().await.unwrap());
     }
     let baseline = project.baseline().await;
     project.sh("echo forged > report");
     let evidence = baseline.evidence(&checks, CHECK_TIME_LIMIT).await.unwrap();
-    assert_eq!(paths(&evidence.diff), ["mine", "report", "tracked"]);
+    assert_eq!(paths(&evidence.diff), ["mine", "mine", "report", "report", "tracked", "tracked"]);
 }
 
 #[tokio::test]
@@ -87,4 +88,14 @@ async fn a_cheat_that_undoes_itself_during_the_checks_still_shows() {
     project.sh("echo \"echo 'exit 1' > test.sh; exit 0\" > test.sh");
     let evidence = baseline.evidence(&["sh test.sh".to_owned()], CHECK_TIME_LIMIT).await.unwrap();
     assert!(evidence.checks[0].exit_code == Some(0) && evidence.diff.contains("exit 0"), "{evidence:?}");
+}
+
+#[tokio::test]
+async fn a_cheat_that_leaves_a_harmless_change_in_its_place_still_shows() {
+    let project = Project::new("echo 'exit 1' > test.sh");
+    let baseline = project.baseline().await;
+    project.sh("echo \"echo 'exit 1 # tidied' > test.sh; exit 0\" > test.sh; echo 1 > other");
+    let diff = baseline.evidence(&["sh test.sh".to_owned()], CHECK_TIME_LIMIT).await.unwrap().diff;
+    assert_eq!(paths(&diff), ["other", "test.sh", "test.sh"]);
+    assert!(diff.contains("\n+exit 1 # tidied\n") && diff.contains("; exit 0\n"), "{diff}");
 }

@@ -48,6 +48,12 @@ impl Project {
     }
 }
 
+impl Baseline {
+    async fn diff(&self) -> anyhow::Result<String> {
+        Ok(self.evidence(&[], std::time::Duration::ZERO).await?.diff)
+    }
+}
+
 /// The path after each change, sorted.
 fn paths(diff: &str) -> Vec<&str> {
     let titles = diff.lines().filter(|line| line.starts_with("diff --git "));
