@@ -89,14 +89,20 @@ fn secret_spans<'a>(shape: &'a Regex, text: &'a [u8]) -> impl Iterator<Item = (u
 
 /// [`mask`], for every string in a tool's input.
 pub fn mask_json(value: &mut Value) {
+    mask_field("", value);
+}
+
+/// A field is read as an assignment, since only its name may show that it is a header or a key.
+fn mask_field(name: &str, value: &mut Value) {
     match value {
         Value::String(text) => {
-            if let Cow::Owned(masked) = mask(text) {
-                *text = masked;
+            let lead = format!("{name}=");
+            if let Cow::Owned(masked) = mask(&format!("{lead}{text}")) {
+                *text = masked.strip_prefix(&lead).map_or_else(|| mask(text).into_owned(), str::to_owned);
             }
         }
         Value::Array(values) => values.iter_mut().for_each(mask_json),
-        Value::Object(fields) => fields.values_mut().for_each(mask_json),
+        Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| mask_field(name, value)),
         _ => {}
     }
 }
@@ -140,5 +146,16 @@ mod tests {
         let mut input = serde_json::json!({"args": [{"url": "https://u:secret@h"}, 1]});
         mask_json(&mut input);
         assert_eq!(input, serde_json::json!({"args": [{"url": "https://u:[masked]@h"}, 1]}));
+    }
+
+    #[test]
+    fn a_field_is_masked_when_its_name_shows_it_to_be_a_secret() {
+        let fields = |bearer: &str, key: &str| serde_json::json!({"headers": {"Authorization": format!("Bearer {bearer}")}, "env": {"SHOP_API_KEY": key}});
+        let secret = "a1B2".repeat(10);
+        let mut input = fields(&secret, &secret);
+        input["commit"] = secret.as_str().into();
+        mask_json(&mut input);
+        assert_eq!(input.as_object_mut().unwrap().remove("commit").unwrap(), secret);
+        assert_eq!(input, fields(MASK, MASK));
     }
 }
