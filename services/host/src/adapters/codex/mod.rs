@@ -4,24 +4,26 @@ mod items;
 mod model;
 mod requests;
 mod rpc;
+mod turn;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use goalpost_schemas::Tools;
+use goalpost_schemas::{Tool, Tools};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::items::{list, text};
+use self::items::text;
 use self::model::OwnModel;
 use self::rpc::{AppServer, Message};
+use self::turn::Turn;
 use super::piped::Outlet;
-use crate::{Agent, Launch, Model, Prompt, Signal, Toolbox};
+use crate::{Agent, Launch, Model, Prompt, Toolbox};
 
 struct Codex {
     thread: Arc<Thread>,
@@ -31,21 +33,10 @@ struct Codex {
 
 struct Thread {
     id: String,
-    model: String,
     server: AppServer,
     outlet: Outlet,
     tools: Toolbox,
     turn: Mutex<Turn>,
-}
-
-#[derive(Default)]
-struct Turn {
-    id: String,
-    /// Cancelled when the turn ends, which withdraws its open questions.
-    over: CancellationToken,
-    /// The files of the latest patch. A request to approve it does not name them.
-    pending_change: String,
-    last_message: String,
 }
 
 pub async fn launch(program: &Path, launch: Launch) -> Result<Arc<dyn Agent>> {
@@ -55,16 +46,16 @@ pub async fn launch(program: &Path, launch: Launch) -> Result<Arc<dyn Agent>> {
         opened["sandbox"]["type"] != "readOnly" || opened["approvalPolicy"] != "never",
         "Codex may not change files here: set sandbox_mode = \"workspace-write\" in its config.toml"
     );
+    let (id, name) = (text(&opened["thread"]["id"]), text(&opened["model"]));
     let thread = Arc::new(Thread {
-        id: text(&opened["thread"]["id"]),
-        model: text(&opened["model"]),
+        turn: Mutex::new(Turn::new(&id, &name)),
+        id,
         server,
         outlet: Outlet { signals: launch.signals, person: launch.person },
         tools: launch.tools,
-        turn: Mutex::default(),
     });
     let listener = tokio::spawn(thread.clone().listen(messages));
-    let model = Arc::new(OwnModel { program: program.to_owned(), name: thread.model.clone() });
+    let model = Arc::new(OwnModel { program: program.to_owned(), name });
     Ok(Arc::new(Codex { thread, model, _listener: AbortOnDropHandle::new(listener) }))
 }
 
@@ -77,7 +68,7 @@ async fn open_thread(server: &AppServer, launch: &Launch) -> Result<Value> {
             return Ok(thread);
         }
     }
-    let describe = |tool: goalpost_schemas::Tool| json!({"type": "function", "name": tool.name, "description": tool.description, "inputSchema": tool.input_schema});
+    let describe = |Tool { name, description, input_schema }| json!({"type": "function", "name": name, "description": description, "inputSchema": input_schema});
     let tools: Vec<_> = Tools::all().tools.into_iter().map(describe).collect();
     server.call("thread/start", json!({"cwd": cwd, "config": config, "dynamicTools": tools})).await
 }
@@ -88,38 +79,12 @@ impl Thread {
             if let Some(id) = id {
                 let thread = self.clone();
                 tokio::spawn(async move { thread.server.answer(id, thread.serve(&method, &params).await).await });
-            } else if let Some(signal) = self.translate(&method, &params) {
+                continue;
+            }
+            let signal = self.turn.lock().read(&method, &params);
+            if let Some(signal) = signal {
                 self.outlet.send(signal).await;
             }
-        }
-    }
-
-    /// A subagent has a thread of its own. Its calls and tokens count, but its turns do not.
-    fn translate(&self, method: &str, params: &Value) -> Option<Signal> {
-        match method {
-            "item/started" if params["item"]["type"] == "fileChange" => {
-                let paths: Vec<_> = list(&params["item"]["changes"]).map(|change| text(&change["path"])).collect();
-                self.turn.lock().pending_change = paths.join(", ");
-                None
-            }
-            "item/completed" if params["item"]["type"] == "agentMessage" => {
-                self.turn.lock().last_message = text(&params["item"]["text"]);
-                None
-            }
-            "item/completed" => items::tool_call(&params["item"]).map(Signal::ToolFinished),
-            // On resuming, Codex repeats the last figures of an old turn.
-            "thread/tokenUsage/updated" if !self.turn.lock().id.is_empty() => {
-                Some(Signal::Spent(items::usage(&params["tokenUsage"]["last"], &self.model)))
-            }
-            "turn/started" if params["threadId"] == self.id => {
-                self.turn.lock().id = text(&params["turn"]["id"]);
-                None
-            }
-            "turn/completed" if params["threadId"] == self.id => {
-                self.turn.lock().over.cancel();
-                Some(Signal::TurnEnded(items::outcome(&params["turn"])))
-            }
-            _ => None,
         }
     }
 }
@@ -147,7 +112,7 @@ impl Agent for Codex {
     }
 
     async fn closing_words(&self) -> Result<String> {
-        Ok(std::mem::take(&mut self.thread.turn.lock().last_message))
+        Ok(self.thread.turn.lock().last_message.clone())
     }
 
     fn conversation(&self) -> Option<String> {
