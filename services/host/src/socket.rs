@@ -16,10 +16,8 @@ pub struct PrivateSocket {
 }
 
 impl PrivateSocket {
-    /// In the temporary folder, since a socket's path must be short and one under the state directory may not be.
     pub fn bind() -> Result<Self> {
-        let folder =
-            tempfile::Builder::new().prefix("goalpost.").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+        let folder = socket_folder()?;
         let path = folder.path().join("socket");
         let listener = UnixListener::bind(&path).with_context(|| format!("cannot listen on {}", path.display()))?;
         Ok(Self { listener, path, _folder: folder })
@@ -28,4 +26,10 @@ impl PrivateSocket {
     pub async fn accept(&self) -> std::io::Result<(UnixStream, SocketAddr)> {
         self.listener.accept().await
     }
+}
+
+/// A private temporary folder. A socket's path must be short, and one under the state directory may not be.
+pub fn socket_folder() -> Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix("goalpost-").permissions(PermissionsExt::from_mode(0o700)).tempdir();
+    folder.context("cannot create a temporary folder")
 }

@@ -1,7 +1,6 @@
 //! The agent's tools, bound to one session.
 
 use goalpost_client::{Patience, Session};
-use goalpost_schemas::Tool;
 
 #[derive(Clone)]
 pub struct Toolbox {
@@ -12,15 +11,6 @@ impl Toolbox {
     pub fn new(session: &Session) -> Self {
         // The agent waits for each call, so a server that is down must not hold it for long.
         Self { session: session.client().clone().with_patience(Patience::Bounded).session(session.id().clone()) }
-    }
-
-    pub fn session(&self) -> &Session {
-        &self.session
-    }
-
-    /// Empty unless the session has an open goal.
-    pub async fn list(&self) -> goalpost_client::Result<Vec<Tool>> {
-        self.session.tools().await
     }
 
     /// The answer, or the refusal, as text for the model.

@@ -177,7 +177,7 @@ impl Agent for Conversation {
     }
 
     fn model(&self) -> Option<Arc<dyn Model>> {
-        Some(Arc::new(OwnModel { api: self.shared.api.clone(), session: self.shared.id.clone() }))
+        Some(Arc::new(OwnModel(self.shared.clone())))
     }
 }
 

@@ -1,14 +1,14 @@
 //! Asks the session's model something apart from the session.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::api::Api;
-use super::conversation::{choices_of, message_id};
+use super::conversation::{Shared, choices_of, message_id};
 use super::wire::Message;
 use crate::{Answer, Model, Outcome, Refusal};
 
@@ -17,19 +17,16 @@ use crate::{Answer, Model, Outcome, Refusal};
 pub(super) const VERIFIER_AGENT: &str = "goalpost-verifier";
 const ANSWER_PATIENCE: Duration = Duration::from_secs(900);
 
-pub(super) struct OwnModel {
-    pub api: Api,
-    pub session: String,
-}
+pub(super) struct OwnModel(pub Arc<Shared>);
 
 #[async_trait]
 impl Model for OwnModel {
     async fn ask(&self, system: &str, user: &str) -> Result<Answer> {
-        let session = self.api.session(&self.session).await?.context("opencode no longer has this session")?;
+        let session = self.0.session().await?;
         let denied = json!([{"permission": "*", "pattern": "*", "action": "deny"}]);
         // As a child it stays out of the person's list of sessions.
         let fresh = json!({"title": "goalpost verification", "parentID": session.id, "permission": denied});
-        let fresh = self.api.create_session(&fresh).await?.id;
+        let fresh = self.0.api.create_session(&fresh).await?.id;
         let _deleted_on_drop = self.delete_later(fresh.clone());
 
         let question = message_id(&uuid::Uuid::now_v7().simple().to_string());
@@ -38,7 +35,7 @@ impl Model for OwnModel {
         body["messageID"] = question.as_str().into();
         body["system"] = system.into();
         body["parts"] = json!([{"type": "text", "text": user}]);
-        let answer: Message = self.api.create(&["session", &fresh, "message"], &body, ANSWER_PATIENCE).await?;
+        let answer: Message = self.0.api.create(&["session", &fresh, "message"], &body, ANSWER_PATIENCE).await?;
 
         // opencode compacts what does not fit and goes on, which would have the model judge a summary.
         if answer.info.parent != Some(question) {
@@ -60,7 +57,7 @@ impl OwnModel {
     /// Also when the request is given up, so that it stops spending tokens.
     fn delete_later(&self, session: String) -> oneshot::Sender<()> {
         let (guard, dropped) = oneshot::channel();
-        let api = self.api.clone();
+        let api = self.0.api.clone();
         tokio::spawn(async move {
             dropped.await.ok();
             let aborted = api.post(&["session", &session, "abort"], &json!({})).await;

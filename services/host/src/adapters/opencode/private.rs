@@ -1,7 +1,6 @@
 //! An opencode server of our own, for one conversation.
 
 use std::fs::File;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::{Arc, OnceLock, Weak};
@@ -25,6 +24,7 @@ use super::conversation::Conversation;
 use super::events::Server;
 use super::plugin;
 use crate::process::{self, Tether};
+use crate::socket::socket_folder;
 use crate::{Agent, Launch, Model, Prompt, Signal, Toolbox};
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
@@ -43,9 +43,7 @@ struct Private {
 
 /// Starts `program serve` with the user's own settings, on loopback and behind a password.
 pub async fn launch(program: &Path, launch: Launch) -> Result<Arc<dyn Agent>> {
-    // The path of a socket must be short.
-    let folder =
-        tempfile::Builder::new().prefix("goalpost-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
+    let folder = socket_folder()?;
     let sessions = Arc::new(OnlySession { tools: launch.tools, conversation: OnceLock::new() });
     let bridge = Bridge::listen(&folder.path().join("host.sock"), sessions.clone()).await?;
 
