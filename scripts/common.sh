@@ -19,6 +19,9 @@ die() {
     exit 1
 }
 have() { command -v "$1" >/dev/null; }
+random_hex() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
+# For servers that a script started, whose tokens must not pass through a proxy.
+local_curl() { curl --silent --show-error --fail --noproxy '*' "$@"; }
 
 # Builds the binary in a cargo profile (dev unless given), and prints its path.
 build() {
@@ -72,6 +75,6 @@ free_port() {
 write_compose_secrets() (
     umask 077
     for name in POSTGRES_PASSWORD NATS_PASSWORD GOALPOST_ADMIN_TOKEN GRAFANA_PASSWORD; do
-        echo "$name=s$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')"
+        echo "$name=s$(random_hex)"
     done >"$1"
 )

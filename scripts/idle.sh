@@ -8,7 +8,7 @@ binary=$(build "${1:-release}")
 make_scratch
 port=$(free_port)
 
-is_ready() { curl --silent --fail --noproxy '*' --output /dev/null "http://127.0.0.1:$port/readyz"; }
+is_ready() { local_curl "http://127.0.0.1:$port/readyz" >/dev/null 2>&1; }
 milliseconds() { date +%s%3N; }
 cpu_ticks() { awk '{ print $14 + $15 }' "/proc/$1/stat"; }
 

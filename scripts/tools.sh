@@ -114,6 +114,22 @@ from_conda() {
     micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$@" >&2
 }
 
+# from_pip FOLDER REQUIREMENT...
+from_pip() {
+    local folder=$tools/$1
+    shift
+    step "fetching $*"
+    python3 -m venv "$folder" >&2 || die "install Python 3 with its venv module, then try again"
+    "$folder/bin/pip" install --quiet "$@" >&2
+}
+
+# from_lock_file FOLDER: the packages that a folder of this checkout locks.
+from_lock_file() {
+    [[ $root/$1/node_modules/.package-lock.json -nt $root/$1/package-lock.json ]] && return
+    have npm || die "npm is missing; install Node first"
+    npm ci --loglevel error --no-audit --no-fund --ignore-scripts --prefix "$root/$1" >&2
+}
+
 link_programs() {
     local folder=$1 program
     shift
@@ -187,30 +203,19 @@ fetch_chromium() {
 }
 
 # What checks and tests the page.
-fetch_page() {
-    local folder=$root/services/gateway
-    [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] || npm ci --silent --prefix "$folder" >&2
-}
+fetch_page() { from_lock_file services/gateway; }
 
 fetch_schemathesis() {
     have schemathesis && return
-    step "fetching Schemathesis"
-    python3 -m venv "$tools/schemathesis"
-    "$tools/schemathesis/bin/pip" install --quiet "schemathesis==$SCHEMATHESIS_VERSION" >&2
+    from_pip schemathesis "schemathesis==$SCHEMATHESIS_VERSION"
     link_programs schemathesis schemathesis
 }
 
-fetch_plugin_linters() {
-    local folder=$root/services/host
-    [[ $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] ||
-        npm ci --silent --ignore-scripts --prefix "$folder" >&2
-}
+fetch_plugin_linters() { from_lock_file services/host; }
 
 fetch_python_linters() {
     have ruff && have mypy && return
-    step "fetching ruff and mypy"
-    python3 -m venv "$tools/python"
-    "$tools/python/bin/pip" install --quiet "ruff==$RUFF_VERSION" "mypy==$MYPY_VERSION" >&2
+    from_pip python "ruff==$RUFF_VERSION" "mypy==$MYPY_VERSION"
     link_programs python ruff mypy
 }
 
@@ -246,9 +251,7 @@ fetch_deny() {
 # MLflow stands for any OTLP receiver: it is one that installs without a container engine.
 fetch_mlflow() {
     have mlflow && return
-    step "fetching mlflow"
-    python3 -m venv "$tools/mlflow"
-    "$tools/mlflow/bin/pip" install --quiet "mlflow==$MLFLOW_VERSION" >&2
+    from_pip mlflow "mlflow==$MLFLOW_VERSION"
     link_programs mlflow mlflow
 }
 

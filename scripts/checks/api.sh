@@ -4,16 +4,16 @@
 need postgres nats schemathesis
 binary=$(build dev)
 url=http://127.0.0.1:$(free_port)
-admin=$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')
+admin=$(random_hex)
 chmod 755 "${scratch:?}"
 # With no other setting the stack has no verifier, so it calls nothing.
 unset "${!GOALPOST_@}"
 GOALPOST_ADMIN_TOKEN=$admin background up "$binary" up --data-dir "$scratch/data" --listen "${url#http://}"
-wait_for "the stack" curl --fail "$url/readyz"
+wait_for "the stack" local_curl "$url/readyz"
 
 # call TOKEN METHOD PATH [BODY]. The token stays off the command line.
 call() {
-    curl --silent --fail --header @<(echo "Authorization: Bearer $1") --request "$2" --data "${4:-}" "$url$3"
+    local_curl --header @<(echo "Authorization: Bearer $1") --request "$2" --data "${4:-}" "$url$3"
 }
 
 # fuzz TOKEN PARAMETERS ARGUMENT...

@@ -8,7 +8,7 @@ export KUBECONFIG=${scratch:?}/kubeconfig HELM_CACHE_HOME=$scratch/helm KUBECACH
 
 start_api_server() {
     local etcd peer port token
-    etcd=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port) token=$(openssl rand -hex 16)
+    etcd=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port) token=$(random_hex)
     openssl genrsa -out "$scratch/accounts.key" 2048 2>/dev/null
     echo "$token,admin,admin,system:masters" >"$scratch/tokens.csv"
     background etcd etcd --data-dir "$scratch/etcd" --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
@@ -110,7 +110,7 @@ kubectl get ingress/goalpost servicemonitor/goalpost networkpolicy/goalpost pdb/
 for component in gateway driver verifier; do
     port=$(free_port)
     background "$component" exec_container "deployment/goalpost-$component" "$port"
-    wait_for "the $component's readiness probe" curl --fail --noproxy '*' "http://127.0.0.1:$port/readyz"
+    wait_for "the $component's readiness probe" local_curl "http://127.0.0.1:$port/readyz"
 done
 
 step "helm rollback"

@@ -4,16 +4,15 @@
 
 need mlflow promtool jq
 receiver=http://127.0.0.1:$(free_port) operations=127.0.0.1:$(free_port)
-get() { curl --silent --show-error --fail --noproxy '*' "$@"; }
 
 MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false background mlflow mlflow server --workers 1 \
     --host 127.0.0.1 --port "${receiver##*:}" --backend-store-uri "sqlite:///${scratch:?}/mlflow.db" \
     --artifacts-destination "$scratch/artifacts"
-wait_for "the OTLP receiver" get "$receiver/health"
+wait_for "the OTLP receiver" local_curl "$receiver/health"
 
 scrape() {
     while sleep 0.1; do
-        if get "http://$operations/metrics" >"$scratch/scrape"; then mv "$scratch/scrape" "$scratch/metrics"; fi
+        if local_curl "http://$operations/metrics" >"$scratch/scrape"; then mv "$scratch/scrape" "$scratch/metrics"; fi
     done
 }
 background scraper scrape
@@ -22,9 +21,9 @@ OTEL_EXPORTER_OTLP_ENDPOINT=$receiver OTEL_EXPORTER_OTLP_HEADERS=x-mlflow-experi
 
 step "the trace of the round that was verified"
 find_round() {
-    get "$receiver/api/3.0/mlflow/traces/search" --json '{"locations": [{"type": "MLFLOW_EXPERIMENT",
+    local_curl "$receiver/api/3.0/mlflow/traces/search" --json '{"locations": [{"type": "MLFLOW_EXPERIMENT",
         "mlflow_experiment": {"experiment_id": "0"}}], "max_results": 500}' | jq -r '.traces[].trace_id' |
-        while read -r id; do get "$receiver/api/3.0/mlflow/traces/get?trace_id=$id&allow_partial=true"; done >"$scratch/all"
+        while read -r id; do local_curl "$receiver/api/3.0/mlflow/traces/get?trace_id=$id&allow_partial=true"; done >"$scratch/all"
     # The agent reads the same variables, and sends traces of its own.
     jq -c 'select(any(.trace.spans[].name; test("^send events$| /v1/|goalpost")))' "$scratch/all" >"$scratch/traces"
     jq --slurp '[.[].trace.spans | select(any(.name == "chat scripted"))][0]' "$scratch/traces" >"$scratch/round"
