@@ -165,6 +165,12 @@ pub struct EventBatch {
     pub after: u64,
 }
 
+/// The events in a request's body, admitted.
+pub fn read_events(body: &[u8]) -> Result<Vec<Event>, Problem> {
+    let mut events: Vec<Event> = crate::json::parse(body)?;
+    admit(&mut events).map(|()| events)
+}
+
 /// Refuses what is out of range, and shortens over-long messages so that they lose no event.
 pub fn admit(events: &mut [Event]) -> Result<(), Problem> {
     if events.len() > MAX_EVENTS_PER_REQUEST {

@@ -1,6 +1,7 @@
 //! Names of tenants and sessions, checked once at the edge, and the hashes made from them.
 
 use std::fmt;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -13,7 +14,7 @@ pub const MAX_NAME_BYTES: usize = 200;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("pattern" = "^[a-z0-9][a-z0-9-]{0,62}$"))]
-pub struct TenantId(String);
+pub struct TenantId(Arc<str>);
 
 impl TryFrom<String> for TenantId {
     type Error = &'static str;
@@ -21,7 +22,7 @@ impl TryFrom<String> for TenantId {
     fn try_from(id: String) -> Result<Self, Self::Error> {
         let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
         if (1..=63).contains(&id.len()) && !id.starts_with('-') && id.bytes().all(allowed) {
-            return Ok(Self(id));
+            return Ok(Self(id.into()));
         }
         Err("a tenant id is 1 to 63 lower-case letters, digits and hyphens, and does not start with a hyphen")
     }
@@ -31,14 +32,14 @@ impl TryFrom<String> for TenantId {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(extend("minLength" = 1, "maxLength" = MAX_NAME_BYTES))]
-pub struct SessionId(String);
+pub struct SessionId(Arc<str>);
 
 impl TryFrom<String> for SessionId {
     type Error = &'static str;
 
     fn try_from(id: String) -> Result<Self, Self::Error> {
         if (1..=MAX_NAME_BYTES).contains(&id.len()) && !id.chars().any(char::is_control) {
-            return Ok(Self(id));
+            return Ok(Self(id.into()));
         }
         Err("a session id is 1 to 200 bytes of UTF-8 without control characters")
     }
@@ -129,7 +130,8 @@ pub struct SessionKey(pub Hash);
 
 impl SessionKey {
     pub fn of(tenant: &TenantId, session: &SessionId) -> Self {
-        let digest = Sha256::new().chain_update(&tenant.0).chain_update("/").chain_update(&session.0).finalize();
+        let digest =
+            Sha256::new().chain_update(tenant.as_str()).chain_update("/").chain_update(session.as_str()).finalize();
         Self(Hash::prefix(&digest.into()))
     }
 

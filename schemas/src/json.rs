@@ -8,8 +8,12 @@ use crate::Problem;
 /// Starts with room for a usual message, since growing by steps is a large part of the cost of writing one.
 pub fn write(value: &(impl Serialize + ?Sized)) -> String {
     let mut json = Vec::with_capacity(3072);
-    serde_json::to_writer(&mut json, value).expect("our types are plain data");
+    append(&mut json, value);
     String::from_utf8(json).expect("JSON is UTF-8")
+}
+
+pub fn append(json: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
+    serde_json::to_writer(json, value).expect("our types are plain data");
 }
 
 /// Parses a request body. The problem names the field at fault.

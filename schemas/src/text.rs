@@ -27,7 +27,11 @@ pub fn clip_in_place(text: &mut String, max_bytes: usize) {
 pub fn one_line(text: &str, max_bytes: usize) -> String {
     let cut = text.floor_char_boundary(max_bytes);
     let words = text[..cut].split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join(" ") + if cut < text.len() { "…" } else { "" }
+    let mut line = String::with_capacity(cut + '…'.len_utf8());
+    for word in words {
+        line.extend([if line.is_empty() { "" } else { " " }, word]);
+    }
+    line + if cut < text.len() { "…" } else { "" }
 }
 
 #[cfg(test)]

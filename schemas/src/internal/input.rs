@@ -20,11 +20,14 @@ pub struct Envelope {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Millis>,
     pub input: Input,
+    /// A request's body that stands for the input's events. It travels as an attachment, and only the driver reads it.
+    #[serde(skip)]
+    pub unread_events: Vec<u8>,
 }
 
 impl Envelope {
     pub fn new(tenant: TenantId, session: SessionId, input: Input) -> Self {
-        Self { tenant, session, key: None, deadline: None, input }
+        Self { tenant, session, key: None, deadline: None, input, unread_events: Vec::new() }
     }
 }
 

@@ -1,7 +1,6 @@
 //! A verification: what is asked, and what comes back.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::{Millis, Owner, SessionId, TenantId, Usage};
 
@@ -20,9 +19,10 @@ pub struct Job {
     pub id: JobId,
     pub asked_at: Millis,
     pub brief: Brief,
-    /// The [`TurnEvidence`](super::TurnEvidence), when the driver had it at hand. It saves a read, no more.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub turn: Option<Box<RawValue>>,
+    /// The JSON of the [`TurnEvidence`](super::TurnEvidence), when the driver had it at hand. It saves a read, no more,
+    /// and travels as an attachment.
+    #[serde(skip)]
+    pub turn: Option<Box<[u8]>>,
     /// A W3C `traceparent`. Jobs travel in batches, so each carries its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trace: Option<String>,

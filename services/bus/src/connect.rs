@@ -9,6 +9,7 @@ use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, ServerAddr};
 use tokio::sync::watch;
 
+use crate::outbox::Outbox;
 use crate::replies::Mailbox;
 
 /// Messages that one subscription holds before NATS drops more. Their senders resend.
@@ -41,6 +42,7 @@ pub struct Config {
 pub struct Bus {
     client: Client,
     pub(crate) mailbox: Arc<Mailbox>,
+    pub(crate) outbox: Arc<Outbox>,
     connections: watch::Receiver<()>,
 }
 
@@ -65,7 +67,8 @@ impl Bus {
             .await
             .map_err(|error| anyhow!("cannot connect to NATS at {}: {error}", hosts.join(", ")))?;
         connections.mark_unchanged();
-        Ok(Self { mailbox: Arc::new(Mailbox::open(&client).await?), client, connections })
+        let (mailbox, outbox) = (Mailbox::open(&client).await?.into(), Outbox::open(client.clone()).into());
+        Ok(Self { client, mailbox, outbox, connections })
     }
 
     pub fn client(&self) -> &Client {

@@ -4,6 +4,8 @@
 //! whatever is owed can be read from Postgres, so a lost message costs time and nothing else.
 
 mod connect;
+pub mod lines;
+mod outbox;
 mod replies;
 mod request;
 pub mod subjects;

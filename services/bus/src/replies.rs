@@ -1,7 +1,7 @@
 //! Replies between goalpost's own services. All that one commit owes one connection travel in one message.
 //!
 //! A request names `<inbox>.<number>` as its reply subject. The reply comes there alone, or on `<inbox>.all` among
-//! lines of `<number> <JSON>`.
+//! [lines](crate::lines), attached to its number.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Bus;
+use crate::{Bus, lines};
 
 const INBOXES: &str = "_INBOX.goalpost.";
 const MAX_SHARED_BYTES: usize = 32 * 1024;
@@ -65,10 +65,8 @@ async fn sort(mut messages: Subscriber, waiters: Waiters) {
     while let Some(message) = messages.next().await {
         match message.subject.rsplit('.').next() {
             Some("all") => {
-                let mut start = 0;
-                for end in memchr::memchr_iter(b'\n', &message.payload) {
-                    let line = message.payload.slice(std::mem::replace(&mut start, end + 1)..end);
-                    memchr::memchr(b' ', &line).map(|space| deliver(&line[..space], line.slice(space + 1..)));
+                for (number, reply) in lines::read(&message.payload) {
+                    deliver(number, message.payload.slice_ref(reply));
                 }
             }
             number => _ = deliver(number.unwrap_or_default().as_bytes(), message.payload),
@@ -82,12 +80,13 @@ impl Bus {
         let mut shared: HashMap<&str, Vec<u8>> = HashMap::new();
         for (subject, reply) in replies {
             let may_share = |_: &_| subject.starts_with(INBOXES) && reply.len() < MAX_SHARED_BYTES;
-            let Some((inbox, number)) = subject.rsplit_once('.').filter(may_share) else {
+            let numbered = |(inbox, number): (_, &str)| Some((inbox, number.parse::<u64>().ok()?));
+            let Some((inbox, number)) = subject.rsplit_once('.').filter(may_share).and_then(numbered) else {
                 self.tell(subject.clone(), reply, None).await;
                 continue;
             };
             let lines = shared.entry(inbox).or_default();
-            [number.as_bytes(), b" ", &reply, b"\n"].iter().for_each(|part| lines.extend_from_slice(part));
+            lines::push(lines, &number, &reply);
             if lines.len() > MAX_SHARED_BYTES {
                 self.tell(format!("{inbox}.all").into(), std::mem::take(lines), None).await;
             }

@@ -3,15 +3,15 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
-use async_nats::client::PublishErrorKind;
-use async_nats::{HeaderMap, Message, PublishError, Subject};
+use async_nats::{Message, Subject};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use goalpost_schemas::internal::{Envelope, Reply};
-use goalpost_schemas::{Problem, SessionKey, json};
+use goalpost_schemas::{Problem, SessionKey};
 use tokio::time::Instant;
 
-use crate::{Bus, subjects};
+use crate::outbox::{Request, TRACEPARENT, headers};
+use crate::{Bus, lines, subjects};
 
 /// How long an input is resent: longer than a dead driver's partitions take to move. An envelope's deadline should
 /// be this far away.
@@ -25,21 +25,28 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
-const TRACEPARENT: &str = "traceparent";
+/// Room in a message for its trace header.
+const HEADER_BYTES: usize = 128;
 
 impl Bus {
     /// Returns the driver's reply, never [`Reply::Problem`]. A 503 means that no driver answered in time.
     /// The current span's context travels in the message's headers.
     pub async fn submit(&self, envelope: &Envelope) -> Result<Reply, Problem> {
         let shard = SessionKey::of(&envelope.tenant, &envelope.session).shard();
-        let payload = Bytes::from(json::write(envelope));
+        let mut payload = Vec::with_capacity(512 + envelope.unread_events.len());
+        lines::push(&mut payload, envelope, &envelope.unread_events);
+        let (payload, limit) = (Bytes::from(payload), self.client().max_payload());
+        if payload.len() + HEADER_BYTES > limit {
+            let detail = format!("apart from its evidence, a request must fit a NATS message of {limit} bytes");
+            return Err(Problem::too_large(detail));
+        }
         // Headers are costly, so an input that is not traced has none.
         let span = tracing::Span::current();
         let trace = span.id().and_then(|_| goalpost_telemetry::traceparent(&span));
         let (give_up, mut pauses) = (Instant::now() + PATIENCE + PAST_DEADLINE, None);
         loop {
             let until = give_up.min(Instant::now() + ATTEMPT_TIMEOUT);
-            match self.attempt(subjects::inputs(shard), payload.clone(), trace.as_deref(), until).await {
+            match self.attempt(subjects::inputs(shard), payload.clone(), trace.clone(), until).await {
                 Err(problem) if problem.status == 503 => {}
                 answer => return answer,
             }
@@ -73,7 +80,7 @@ impl Bus {
         &self,
         to: Subject,
         payload: Bytes,
-        trace: Option<&str>,
+        trace: Option<String>,
         until: Instant,
     ) -> Result<Reply, Problem> {
         if !self.is_connected() {
@@ -81,31 +88,11 @@ impl Bus {
         }
         let (reply_to, mut expected) = self.mailbox.expect();
         let exchange = async {
-            match trace {
-                Some(trace) => {
-                    Box::pin(self.client().publish_with_reply_and_headers(to, reply_to, headers(trace), payload)).await
-                }
-                None => self.client().publish_with_reply(to, reply_to, payload).await,
-            }
-            .map_err(|error| self.not_sent(&error))?;
+            self.outbox.requests.send(Request { to, reply_to, payload, trace }).await.ok();
             decode(&(&mut expected.reply).await.unwrap_or_default())
         };
         tokio::time::timeout_at(until, exchange).await.unwrap_or_else(|_| Err(Problem::unavailable("no reply came")))
     }
-
-    fn not_sent(&self, error: &PublishError) -> Problem {
-        if error.kind() != PublishErrorKind::MaxPayloadExceeded {
-            return Problem::unavailable(error.to_string());
-        }
-        let limit = self.client().max_payload();
-        Problem::too_large(format!("apart from its evidence, a request must fit a NATS message of {limit} bytes"))
-    }
-}
-
-fn headers(trace: &str) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    headers.insert(TRACEPARENT, trace);
-    headers
 }
 
 fn decode(reply: &[u8]) -> Result<Reply, Problem> {

@@ -19,6 +19,7 @@ mod wording;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
@@ -132,7 +133,10 @@ fn start() -> anyhow::Result<ExitCode> {
         None => ("goalpost-host", LevelFilter::WARN),
     };
     let _telemetry = goalpost_telemetry::init(&cli.logging, name, level).map_err(exit::usage)?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    // Services start threads of their own.
+    let is_server = cli.command.server_name().is_some();
+    let runtime =
+        if is_server { Builder::new_current_thread() } else { Builder::new_multi_thread() }.enable_all().build()?;
     let status = runtime.block_on(cli.command.run());
     // A blocked read of standard input would otherwise keep the process alive.
     runtime.shutdown_background();

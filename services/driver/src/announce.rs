@@ -1,10 +1,9 @@
 //! What leaves a lane after its commit: jobs, commands and replies. Any of it may be lost, at the cost of time.
 
 use goalpost_bus::async_nats::Subject;
-use goalpost_bus::{Bus, subjects};
+use goalpost_bus::{Bus, lines, subjects};
 use goalpost_schemas::internal::{JobNews, Reply};
 use goalpost_schemas::{Problem, SessionCommands, SessionKey, json};
-use goalpost_store::EvidenceBody;
 
 use crate::batch::{Batch, encode};
 use crate::draft::Draft;
@@ -15,9 +14,8 @@ const JOBS_MESSAGE_BYTES: usize = 256 * 1024;
 pub async fn announce(bus: &Bus, batch: &mut Batch, requests: &[Request]) {
     // Jobs go first, since they have the longest way ahead.
     let mut jobs = Vec::new();
-    for news in batch.drafts.values_mut().filter_map(job_news) {
-        jobs.push(if jobs.is_empty() { b'[' } else { b',' });
-        serde_json::to_writer(&mut jobs, &news).expect("a job is plain data");
+    for (news, turn) in batch.drafts.values().filter_map(job_news) {
+        lines::push(&mut jobs, &news, turn);
         if jobs.len() > JOBS_MESSAGE_BYTES {
             publish_jobs(bus, std::mem::take(&mut jobs)).await;
         }
@@ -47,28 +45,25 @@ pub async fn respond(bus: &Bus, reply_to: Option<Subject>, reply: Vec<u8>) {
     }
 }
 
-fn job_news(draft: &mut Draft) -> Option<JobNews> {
+/// With the turn's evidence, if it is at hand.
+fn job_news(draft: &Draft) -> Option<(JobNews, &[u8])> {
     let session = &draft.cached.session;
     if session.job_id() == draft.job_before {
         return None;
     }
     let Some(mut job) = session.job() else {
-        let (tenant, id) = (session.tenant().clone(), draft.job_before.take()?);
+        let (tenant, id) = (session.tenant().clone(), draft.job_before.clone()?);
         // The verifier needs no word of a job that its own verdict ended.
         let was_dropped = draft.purged || draft.entries.iter().any(|entry| entry.fact == goalpost_core::Fact::Dropped);
-        return was_dropped.then(|| JobNews::Withdrawn { tenant, session: session.id().clone(), id });
+        return was_dropped.then(|| (JobNews::Withdrawn { tenant, session: session.id().clone(), id }, &[][..]));
     };
     job.trace = draft.trace.clone();
-    job.turn = draft.evidence.drain(..).find_map(|(seq, _, body)| match body {
-        EvidenceBody::Json(turn) if seq == job.brief.turn => Some(turn),
-        _ => None,
-    });
-    Some(JobNews::Asked(job))
+    let turn = draft.evidence.iter().find(|(seq, ..)| *seq == job.brief.turn).and_then(|(.., body)| body.json());
+    Some((JobNews::Asked(job), turn.unwrap_or_default()))
 }
 
-async fn publish_jobs(bus: &Bus, mut array: Vec<u8>) {
-    array.push(b']');
-    bus.tell(Subject::from_static(subjects::JOBS), array, None).await;
+async fn publish_jobs(bus: &Bus, jobs: Vec<u8>) {
+    bus.tell(Subject::from_static(subjects::JOBS), jobs, None).await;
 }
 
 async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
@@ -76,9 +71,7 @@ async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
     if session.command_seq() > previous {
         let (tenant, commands) = (session.tenant().clone(), session.commands(previous));
         let subject = subjects::commands(&tenant, key).into();
-
         let message = SessionCommands { tenant, session: session.id().clone(), previous, commands };
-
         let span = goalpost_telemetry::span!(
             draft.trace.as_deref(),
             "send goalpost.v1.commands.{tenant}.{key}",

@@ -1,13 +1,13 @@
 //! One batch: one read for what is not cached, decisions in memory, one commit.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
+use foldhash::{HashMap, HashMapExt};
 use goalpost_core::{Input, Session};
 use goalpost_schemas::internal::{Envelope, Reply};
-use goalpost_schemas::{Hash, Millis, Problem, SessionKey, Source, now};
+use goalpost_schemas::{Hash, Millis, Problem, SessionKey, Source, json, now};
 use goalpost_store::{Lease, Loaded, Outage, Result, SessionRow};
 use tracing::Instrument;
 
@@ -188,7 +188,9 @@ fn kept_key(request: &Request) -> Option<Hash> {
 }
 
 pub fn encode(reply: &Reply) -> Vec<u8> {
-    serde_json::to_vec(reply).expect("a reply is plain data")
+    let mut encoded = Vec::with_capacity(128);
+    json::append(&mut encoded, reply);
+    encoded
 }
 
 pub fn set_aside() -> Problem {

@@ -1,6 +1,6 @@
 //! The sessions that a lane used last, as they were committed.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use goalpost_core::{Entry, Session};
 use goalpost_schemas::{Hash, SessionKey};

@@ -1,14 +1,13 @@
 //! One session within a batch: its inputs are decided here, and what they change waits for the commit.
 
-use std::collections::HashSet;
+use foldhash::{HashSet, HashSetExt};
 
 use goalpost_core::{Entry, Fact, Input, Session, decide};
 use goalpost_evidence::{call_for_storage, digest};
 use goalpost_schemas::Source;
 use goalpost_schemas::internal::{self, Envelope, JobId, Reply, StoredEvidence, TurnDigest, TurnEvidence};
-use goalpost_schemas::{Event, EventKind, Hash, Millis, Problem, Timestamp, Usage, Webhook, WebhookKind};
+use goalpost_schemas::{Event, EventKind, Hash, Millis, Problem, Timestamp, Usage, Webhook, WebhookKind, json};
 use goalpost_store::{EvidenceBody, Listing, Outage};
-use serde_json::value::to_raw_value;
 
 use crate::cache::{Cached, Seen};
 
@@ -221,5 +220,5 @@ impl Draft {
 }
 
 fn inline(evidence: &impl serde::Serialize) -> EvidenceBody {
-    EvidenceBody::Json(to_raw_value(evidence).expect("evidence is plain data"))
+    EvidenceBody::Json(json::write(evidence))
 }

@@ -1,9 +1,10 @@
 //! Folds the log again, and compares the result with the sessions' rows or writes it to them.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use foldhash::HashSet;
 use goalpost_core::{Fact, Session};
 use goalpost_schemas::{Hash, SHARDS, SessionKey};
 use goalpost_store::{Batch, Lease, Listing, LogRow, Projection, SessionRow, Store};

@@ -2,9 +2,11 @@
 
 use goalpost_bus::async_nats::Subject;
 use goalpost_bus::subjects::{self, Kind};
-use goalpost_bus::{Message, traceparent_of};
+use goalpost_bus::{Message, lines, traceparent_of};
 use goalpost_schemas::internal::{Envelope, Input, TurnEvidence};
-use goalpost_schemas::{EventBatch, EventKind, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionKey, admit, json};
+use goalpost_schemas::{
+    EventBatch, EventKind, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionKey, admit, json, read_events,
+};
 use tracing::Span;
 
 pub struct Request {
@@ -34,7 +36,7 @@ impl Request {
     pub fn decode(shard: u8, message: &Message) -> Result<Self, Problem> {
         let mut envelope = match subjects::kind(&message.subject) {
             Kind::Events => from_host(&message.payload)?,
-            _ => json::parse(&message.payload)?,
+            _ => from_service(&message.payload)?,
         };
         let key = SessionKey::of(&envelope.tenant, &envelope.session);
         if key.shard() != shard {
@@ -72,6 +74,17 @@ fn process_span(message: &Message, envelope: &Envelope, key: SessionKey) -> Span
         goalpost.tenant = %envelope.tenant,
         goalpost.session.key = %key,
     )
+}
+
+fn from_service(payload: &[u8]) -> Result<Box<Envelope>, Problem> {
+    let (envelope, body) = lines::split(payload);
+    let mut envelope: Box<Envelope> = json::parse(envelope)?;
+    if let (Input::Events { events, .. }, [body @ .., b'\n']) = (&mut envelope.input, body)
+        && !body.is_empty()
+    {
+        *events = read_events(body)?;
+    }
+    Ok(envelope)
 }
 
 fn from_host(payload: &[u8]) -> Result<Box<Envelope>, Problem> {

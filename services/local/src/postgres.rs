@@ -29,6 +29,8 @@ const SETTINGS: [&str; 14] = [
     "log_min_error_statement=panic",
     "lc_messages=C",
 ];
+/// Otherwise glibc gives a batch's memory back after each commit, and faults it in again for the next.
+const ALLOCATOR: [(&str, &str); 2] = [("MALLOC_TRIM_THRESHOLD_", "16777216"), ("MALLOC_MMAP_THRESHOLD_", "8388608")];
 /// Text is ordered by bytes, but searches still fold the case of every letter.
 const CHARACTER_LOCALE: &str = if cfg!(target_os = "linux") { "C.UTF-8" } else { "en_US.UTF-8" };
 /// How long the processes of an earlier server get to end.
@@ -56,6 +58,7 @@ impl Kind for PostgresKind {
         // With the lock held this file is stale, and the process id in it may be anyone's by now.
         fs::remove_file(cluster.path.join("data/postmaster.pid")).ok();
         let mut command = cluster.command(&programs.join("postgres"))?;
+        command.envs(ALLOCATOR);
         command.arg("-D").arg(cluster.as_seen().join("data")).args(["-p", &port.to_string()]);
         for setting in SETTINGS.into_iter().chain(options.iter().map(String::as_str)) {
             command.args(["-c", setting]);

@@ -6,11 +6,10 @@ use std::sync::LazyLock;
 use goalpost_core::{Entry, Session};
 use goalpost_schemas::text::one_line;
 use goalpost_schemas::{Hash, Millis, Phase, ReasonCode, SessionKey, Source, TenantId, Tokens, Webhook, json};
-use serde_json::value::RawValue;
-use tokio_postgres::types::ToSql;
-use uuid::Uuid;
 
-use crate::{Lease, Result, bigint, key_uuid};
+use tokio_postgres::types::ToSql;
+
+use crate::{Lease, Result, bigint, hash_uuid, key_uuid};
 
 const SEARCHED_BYTES: usize = 300;
 const PARAMETERS: usize = 48;
@@ -72,7 +71,7 @@ impl<'a> SessionRow<'a> {
 }
 
 pub enum EvidenceBody {
-    Json(Box<RawValue>),
+    Json(String),
     Blob(Hash),
 }
 
@@ -152,10 +151,10 @@ impl Lease {
             column!(evidence, (key, ..) => key_uuid(*key)),
             column!(evidence, (_, seq, ..) => bigint(*seq)),
             column!(evidence, (_, _, is_call, _) => *is_call),
-            column!(evidence, (.., body) => body.blob().map(|hash| Uuid::from_bytes(hash.0))),
+            column!(evidence, (.., body) => body.blob().map(hash_uuid)),
             column!(evidence, (.., body) => body.json()),
             column!(replies, (key, ..) => key_uuid(*key)),
-            column!(replies, (_, request, _) => Uuid::from_bytes(request.0)),
+            column!(replies, (_, request, _) => hash_uuid(*request)),
             column!(replies, (.., reply) => *reply),
             column!(usage, ((tenant, ..), _) => tenant.as_str()),
             column!(usage, ((_, source, _), _) => source.as_str()),
@@ -175,8 +174,8 @@ impl Lease {
 }
 
 impl EvidenceBody {
-    fn json(&self) -> Option<&[u8]> {
-        if let Self::Json(json) = self { Some(json.get().as_bytes()) } else { None }
+    pub fn json(&self) -> Option<&[u8]> {
+        if let Self::Json(json) = self { Some(json.as_bytes()) } else { None }
     }
 
     fn blob(&self) -> Option<Hash> {

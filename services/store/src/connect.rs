@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Client, Hook, HookError, Manager, Pool, Runtime};
+use deadpool::managed::Manager as _;
+use deadpool_postgres::{Client, ClientWrapper, Hook, HookError, Manager, Pool, Runtime};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
@@ -77,6 +78,15 @@ impl Store {
 
     pub async fn client(&self) -> Result<Client> {
         Ok(self.pool.get().await?)
+    }
+
+    /// A new connection outside the pool. The caller's threads drive it, and it is not one that died while idle.
+    pub(crate) async fn own_client(&self) -> Result<ClientWrapper> {
+        let connect = async {
+            let client = self.pool.manager().create().await?;
+            client.batch_execute(SESSION_SETTINGS).await.map(|()| client)
+        };
+        Ok(tokio::time::timeout(DEAD_SERVER_TIMEOUT, connect).await??)
     }
 
     /// Closes the idle connections, and hands out no more.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deadpool_postgres::{Client, ClientWrapper};
+use deadpool_postgres::ClientWrapper;
 use goalpost_core::Session;
 use goalpost_schemas::{Hash, Millis, SHARDS, SessionKey, TenantId};
 use tokio_postgres::Row;
@@ -10,7 +10,7 @@ use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
 use crate::sessions::read_session;
-use crate::{Result, Store, bigint, key_uuid, uuid_key};
+use crate::{Result, Store, bigint, hash_uuid, key_uuid, uuid_hash, uuid_key};
 
 /// A lane that has not renewed for this long is deposed by the next one that does.
 const TERM_MS: i64 = 5000;
@@ -63,7 +63,7 @@ impl Lease {
     /// so whatever is read afterwards is final. With `takes_all`, the other lanes give up their partitions.
     pub async fn join(store: &Store, driver: &str, earlier: &[Uuid], takes_all: bool) -> Result<Self> {
         let token = Uuid::new_v4();
-        let lease = Self { client: Client::take(store.client().await?), token, batch: 0, first_shard: 0 };
+        let lease = Self { client: store.own_client().await?, token, batch: 0, first_shard: 0 };
         tokio::time::timeout(CALL_TIMEOUT, lease.client.batch_execute(PLANNER)).await??;
         lease.depose(earlier).await?;
         let join = "INSERT INTO lanes VALUES ($1, $2, $3, 0, now() + $4::bigint * interval '1 ms')";
@@ -145,8 +145,8 @@ impl Lease {
         let query = "SELECT key, request, reply FROM unnest($1::uuid[], $2::uuid[]) AS wanted (key, request)
                      JOIN replies USING (key, request)";
         let keys: Vec<Uuid> = requests.iter().map(|(key, _)| key_uuid(*key)).collect();
-        let hashes: Vec<Uuid> = requests.iter().map(|(_, hash)| Uuid::from_bytes(hash.0)).collect();
-        let kept = |row: &Row| ((uuid_key(row.get(0)), Hash(row.get::<_, Uuid>(1).into_bytes())), row.get(2));
+        let hashes: Vec<Uuid> = requests.iter().map(|(_, hash)| hash_uuid(*hash)).collect();
+        let kept = |row: &Row| ((uuid_key(row.get(0)), uuid_hash(row.get(1))), row.get(2));
         Ok(self.call(query, &[&keys, &hashes]).await?.iter().map(kept).collect())
     }
 

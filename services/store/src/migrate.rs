@@ -1,6 +1,5 @@
 //! Creates and upgrades the tables, and sets the number of partitions.
 
-use deadpool_postgres::Client;
 use goalpost_schemas::SHARDS;
 use tokio_postgres::error::SqlState;
 
@@ -18,8 +17,8 @@ impl Store {
         if partitions.is_some_and(|count| !(1..=SHARDS).contains(&count.into())) {
             return Err(Error::Setup(format!("the number of partitions is 1 to {SHARDS}")));
         }
-        // The connection leaves the pool, so that the lock ends with it however this returns.
-        let mut client = Client::take(self.client().await?);
+        // The lock ends with this connection, however this returns.
+        let mut client = self.own_client().await?;
         client.batch_execute(TAKE_TURNS).await?;
         let runner = migrations::runner().set_abort_missing(false);
         runner

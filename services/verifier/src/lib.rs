@@ -20,10 +20,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Verifies turns until `stop`, and then for as long as `config.drain` while calls are running.
 pub async fn run(config: Config, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
-    let worker = worker::Worker::new(&config, store.clone(), bus.clone())?;
+    let (worker, own_worker) = worker::Worker::new(&config, store.clone(), bus.clone())?;
     // A task of its own, so that its many wake-ups poll nothing else.
     let worker = AbortOnDropHandle::new(tokio::spawn(worker.run(stop.clone())));
-    tokio::try_join!(async { worker.await? }, dispatcher::campaign(&config, &store, &bus, stop))?;
+    tokio::try_join!(async { worker.await? }, dispatcher::campaign(&config, &store, &bus, own_worker, stop))?;
     messages::flush(&bus).await;
     Ok(())
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use goalpost_bus::async_nats::Subject;
-use goalpost_bus::{Bus, Message};
+use goalpost_bus::{Bus, Message, lines};
 use goalpost_schemas::internal::{Job, JobId};
-use goalpost_schemas::{Hash, Millis, SessionId, TenantId, VerifierSettings};
+use goalpost_schemas::{Hash, Millis, SessionId, TenantId, VerifierSettings, json};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 /// Workers send a [`Report`] here.
 pub const REPORTS: &str = "goalpost.v1.verify.reports";
@@ -25,10 +24,17 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct WorkerId(pub u64);
 
 impl WorkerId {
-    /// Where it receives arrays of [`Assignment`].
+    /// Where it receives lines of [`Assignment`].
     pub fn subject(self) -> String {
         format!("goalpost.v1.verify.work.{:016x}", self.0)
     }
+}
+
+/// The worker in this process, whose assignments need not go out to NATS and back. Its free slots bound them.
+#[derive(Clone)]
+pub struct OwnWorker {
+    pub id: WorkerId,
+    pub assignments: tokio::sync::mpsc::UnboundedSender<Vec<Assignment>>,
 }
 
 /// A short name for a job, the same in every process, so that one heartbeat can list all that a worker runs.
@@ -51,9 +57,9 @@ pub fn short_hash<const N: usize>(parts: [&[u8]; N]) -> u64 {
 pub struct Assignment {
     pub ticket: Ticket,
     pub job: Arc<Job>,
-    /// The job's inline evidence, which only its first attempt carries.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub turn: Option<Box<RawValue>>,
+    /// The job's inline evidence, which only its first attempt carries, as its attachment.
+    #[serde(skip)]
+    pub turn: Option<Box<[u8]>>,
     /// The tenant's own verifier.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verifier: Option<Arc<VerifierSettings>>,
@@ -104,7 +110,7 @@ pub enum Next {
 }
 
 pub async fn publish(bus: &Bus, subject: impl Into<Subject>, message: &impl Serialize) {
-    bus.tell(subject.into(), serde_json::to_vec(message).expect("a message is plain data"), None).await;
+    bus.tell(subject.into(), json::write(message).into(), None).await;
 }
 
 /// Lets a process's last words leave before it ends.
@@ -112,8 +118,18 @@ pub async fn flush(bus: &Bus) {
     tokio::time::timeout(FLUSH_TIMEOUT, bus.client().flush()).await.ok();
 }
 
-/// Junk on a subject stops nothing.
 pub fn read<T: DeserializeOwned>(message: &Message) -> Option<T> {
+    decode(message, &message.payload)
+}
+
+/// Each value with its attachment, if it has one.
+pub fn read_lines<T: DeserializeOwned>(message: &Message) -> impl Iterator<Item = (T, Option<Box<[u8]>>)> {
+    lines::read(&message.payload)
+        .map_while(|(value, attached)| Some((decode(message, value)?, (!attached.is_empty()).then(|| attached.into()))))
+}
+
+/// Junk on a subject stops nothing.
+fn decode<T: DeserializeOwned>(message: &Message, value: &[u8]) -> Option<T> {
     let junk = |_: &_| tracing::warn!(subject = %message.subject, "dropped a message that does not decode");
-    serde_json::from_slice(&message.payload).inspect_err(junk).ok()
+    serde_json::from_slice(value).inspect_err(junk).ok()
 }

@@ -1,6 +1,7 @@
 //! What `up` and `serve` share: running services in one process, and stopping them in order.
 
 mod operations;
+mod threads;
 
 use std::net::SocketAddr;
 
@@ -11,6 +12,7 @@ use goalpost_bus::Bus;
 use goalpost_store::Store;
 pub use operations::OperationsFlag;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -97,12 +99,12 @@ struct Service {
 }
 
 impl Service {
-    fn spawn<F>(name: &'static str, run: impl FnOnce(CancellationToken) -> F) -> Self
+    fn spawn<F>(name: &'static str, threads: &Handle, run: impl FnOnce(CancellationToken) -> F) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
         let stop = CancellationToken::new();
-        Self { name, task: tokio::spawn(run(stop.clone())), stop }
+        Self { name, task: threads.spawn(run(stop.clone())), stop }
     }
 
     async fn end(&mut self) -> Result<()> {
@@ -120,23 +122,28 @@ impl Services {
         allow_many_connections();
         // With a connection each, one service's flood cannot delay another's replies.
         let mut buses = Vec::new();
-        let mut connect = async || -> Result<(Store, Bus)> {
-            let bus = Bus::connect(nats).await?;
+        let count =
+            [roles.driver.is_some(), roles.verifier.is_some(), roles.gateway.is_some()].map(usize::from).iter().sum();
+        let mut prepare = async |name| -> Result<(Handle, Store, Bus)> {
+            let (threads, nats) = (threads::start(name, count)?, nats.clone());
+            let bus = threads.spawn(async move { Bus::connect(&nats).await }).await??;
             buses.push(bus.clone());
-            Ok((store.clone(), bus))
+            Ok((threads, store.clone(), bus))
         };
         let mut running = Vec::new();
         if let Some(config) = roles.driver {
-            let (store, bus) = connect().await?;
-            running.push(Service::spawn("driver", |stop| goalpost_driver::run(config, store, bus, stop)));
+            let (threads, store, bus) = prepare("driver").await?;
+            running.push(Service::spawn("driver", &threads, |stop| goalpost_driver::run(config, store, bus, stop)));
         }
         if let Some(config) = roles.verifier {
-            let (store, bus) = connect().await?;
-            running.push(Service::spawn("verifier", |stop| goalpost_verifier::run(config, store, bus, stop)));
+            let (threads, store, bus) = prepare("verifier").await?;
+            running.push(Service::spawn("verifier", &threads, |stop| goalpost_verifier::run(config, store, bus, stop)));
         }
         if let Some((config, listener)) = roles.gateway {
-            let (store, bus) = connect().await?;
-            running.push(Service::spawn("gateway", |stop| goalpost_gateway::run(config, store, bus, stop, listener)));
+            let (threads, store, bus) = prepare("gateway").await?;
+            running.push(Service::spawn("gateway", &threads, |stop| {
+                goalpost_gateway::run(config, store, bus, stop, listener)
+            }));
         }
         running.reverse();
         Ok(Self { running, operations: operations::Server::start(operations, store, buses) })

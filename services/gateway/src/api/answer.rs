@@ -7,7 +7,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::stream::{BoxStream, Stream, StreamExt};
-use goalpost_schemas::Problem;
+use goalpost_schemas::{Problem, json};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -34,13 +34,9 @@ fn respond(status: StatusCode, media_type: &'static str, body: impl Into<axum::b
     response
 }
 
-pub fn to_json(value: &impl Serialize) -> String {
-    goalpost_schemas::json::write(value)
-}
-
 pub fn refuse(problem: &Problem) -> Response {
     let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let mut response = respond(status, PROBLEM, to_json(problem));
+    let mut response = respond(status, PROBLEM, json::write(problem));
     let (name, value) = match status {
         StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
@@ -63,7 +59,26 @@ impl<T: Serialize + JsonSchema, const STATUS: u16> Answer for Json<T, STATUS> {
     }
 
     fn send(self) -> Response {
-        respond(Self::STATUS, JSON, to_json(&self.0))
+        respond(Self::STATUS, JSON, json::write(&self.0))
+    }
+}
+
+/// The JSON of a `T`.
+pub struct Written<T>(pub String, pub PhantomData<fn() -> T>);
+
+impl<T: Serialize> From<&T> for Written<T> {
+    fn from(value: &T) -> Self {
+        Self(json::write(value), PhantomData)
+    }
+}
+
+impl<T: Serialize + JsonSchema> Answer for Written<T> {
+    fn content(schemas: &mut SchemaGenerator) -> Value {
+        Json::<T>::content(schemas)
+    }
+
+    fn send(self) -> Response {
+        respond(Self::STATUS, JSON, self.0)
     }
 }
 
@@ -110,7 +125,7 @@ impl<T: Serialize> Events<T> {
         T: 'static,
     {
         let events = items.map(move |item| {
-            id(&item).map_or_else(Event::default, |id| Event::default().id(id.to_string())).data(to_json(&item))
+            id(&item).map_or_else(Event::default, |id| Event::default().id(id.to_string())).data(json::write(&item))
         });
         Self(events.boxed(), PhantomData)
     }

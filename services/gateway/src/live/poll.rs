@@ -1,17 +1,20 @@
 //! The long poll for a session's commands. NATS makes it quick, and Postgres makes it sure.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use futures::StreamExt;
 use goalpost_bus::{Subscriber, subjects};
-use goalpost_schemas::{Command, SessionCommands, SessionKey};
+use goalpost_schemas::{Command, Commands, SessionCommands, SessionKey};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::watchers::Watch;
 use crate::access::{Caller, RECHECK_INTERVAL};
-use crate::api::Result;
+use crate::api::{Result, Written};
 use crate::{Gateway, metrics};
 
 /// The longest that a lost message delays a poll.
@@ -67,12 +70,17 @@ pub async fn release_polls(gateway: &Gateway) {
     gateway.polls.keys().into_iter().for_each(|key| gateway.polls.tell(key, |_| true));
 }
 
-fn parse(payload: &[u8]) -> Option<SessionCommands> {
-    serde_json::from_slice(payload).ok()
+/// A `SessionCommands` whose commands are passed on unread.
+#[derive(Deserialize)]
+struct Pushed<'a> {
+    previous: u64,
+    #[serde(borrow)]
+    commands: &'a RawValue,
 }
 
 fn last_seq(payload: &[u8]) -> u64 {
-    parse(payload).and_then(|pushed| pushed.commands.last().map(|command| command.seq)).unwrap_or(0)
+    let pushed = serde_json::from_slice::<SessionCommands>(payload).ok();
+    pushed.and_then(|pushed| pushed.commands.last().map(|command| command.seq)).unwrap_or(0)
 }
 
 pub struct Poll {
@@ -98,32 +106,37 @@ impl Poll {
     }
 
     /// Waits for commands, given that a look has just found none in force.
-    pub async fn wait(mut self, patience: Duration) -> Result<Vec<Command>> {
+    pub async fn wait(mut self, patience: Duration) -> Result<Written<Commands>> {
         let (deadline, _open) = (Instant::now() + patience, metrics::Open::poll());
         // News that came during that look may be older than it, and name a round that has been withdrawn since.
-        let mut commands = if self.watch.news.has_changed().unwrap_or(true) { self.read().await? } else { Vec::new() };
-        while commands.is_empty() && Instant::now() < deadline && !self.gateway.stop.is_cancelled() {
+        let mut found = if self.watch.news.has_changed().unwrap_or(true) { self.look().await? } else { None };
+        while found.is_none() && Instant::now() < deadline && !self.gateway.stop.is_cancelled() {
             let pause = deadline.min(Instant::now() + RECHECK_INTERVAL);
             if tokio::time::timeout_at(pause, self.watch.news.changed()).await.is_ok() {
-                commands = self.take_news().await?;
+                found = self.take_news().await?;
             }
             self.gateway.access.recheck(&self.caller).await?;
         }
-        Ok(commands)
+        Ok(found.unwrap_or_else(|| (&Commands::default()).into()))
     }
 
-    async fn take_news(&mut self) -> Result<Vec<Command>> {
+    async fn look(&mut self) -> Result<Option<Written<Commands>>> {
+        let commands = self.read().await?;
+        Ok((!commands.is_empty()).then(|| (&Commands { commands }).into()))
+    }
+
+    async fn take_news(&mut self) -> Result<Option<Written<Commands>>> {
         let news = self.watch.news.borrow_and_update().clone();
         match news {
-            News::Head(head) if head <= self.after => Ok(Vec::new()),
-            News::Pushed(payload) => match parse(&payload) {
-                Some(mut pushed) if pushed.previous <= self.after => {
-                    pushed.commands.retain(|command| command.seq > self.after);
-                    Ok(pushed.commands)
+            News::Head(head) if head <= self.after => Ok(None),
+            News::Pushed(payload) => match serde_json::from_slice(&payload) {
+                // These are the very commands that the poll has not seen.
+                Ok(Pushed { previous, commands }) if previous == self.after && commands.get() != "[]" => {
+                    Ok(Some(Written([r#"{"commands":"#, commands.get(), "}"].concat(), PhantomData)))
                 }
-                _ => self.read().await,
+                _ => self.look().await,
             },
-            News::Head(_) => self.read().await,
+            News::Head(_) => self.look().await,
         }
     }
 }

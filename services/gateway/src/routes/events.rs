@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use goalpost_schemas::internal::{Envelope, Input, Reply, StoredEvidence};
-use goalpost_schemas::{Commands, Event, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionCommands, SessionKey, admit, json};
+use goalpost_schemas::{Commands, Event, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionCommands, SessionKey, read_events};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::unexpected_reply;
-use crate::api::{Body, Call, Events, Json, Result, SMALL_BODY_BYTES};
+use crate::api::{Body, Call, Events, Result, SMALL_BODY_BYTES, Written};
 use crate::live::{Poll, follow_commands};
 use crate::{Gateway, offload};
 
@@ -30,43 +30,36 @@ impl PollQuery {
     }
 }
 
-pub async fn post(mut call: Call) -> Result<Json<Commands>> {
+pub async fn post(mut call: Call) -> Result<Written<Commands>> {
     let query: PollQuery = call.query()?;
     let (tenant, session, wait) = (call.tenant()?, call.session()?, query.wait()?);
     let (key, idempotency_key) = (SessionKey::of(&tenant, &session), call.idempotency_key()?);
     let after = query.after.unwrap_or(if query.wait.is_some() { 0 } else { u64::MAX });
     let body = call.body(usize::MAX).await?;
     let (gateway, caller) = call.end();
-    let (events, stored) = take_events(&gateway, key, body).await?;
+    let (unread_events, (events, stored)) = match body.bytes.len() {
+        1..=SMALL_BODY_BYTES => (body.bytes, Default::default()),
+        _ => (Vec::new(), Box::pin(take_events(&gateway, key, body)).await?),
+    };
 
     let poll = (!wait.is_zero()).then(|| Poll::open(gateway.clone(), caller, key, after));
-    let envelope = Envelope::new(tenant, session, Input::Events { events, stored, after });
+    let envelope =
+        Envelope { unread_events, ..Envelope::new(tenant, session, Input::Events { events, stored, after }) };
     let reply = match idempotency_key {
         Some(_) => Box::pin(gateway.command(envelope, idempotency_key)).await?,
         None => gateway.bus.submit(&{ envelope }).await?,
     };
     let Reply::Commands(commands) = reply else { return Err(unexpected_reply()) };
     match poll {
-        Some(poll) if commands.is_empty() => Ok(Json(Commands { commands: poll.wait(wait).await? })),
-        _ => Ok(Json(Commands { commands })),
+        Some(poll) if commands.is_empty() => poll.wait(wait).await,
+        _ => Ok((&Commands { commands }).into()),
     }
 }
 
-async fn take_events(gateway: &Gateway, key: SessionKey, body: Body) -> Result<(Vec<Event>, Vec<StoredEvidence>)> {
-    if body.bytes.len() > SMALL_BODY_BYTES {
-        return Box::pin(take_large_events(gateway, key, body)).await;
-    }
-    Ok((parse(&body)?, Vec::new()))
-}
-
-async fn take_large_events(
-    gateway: &Gateway,
-    key: SessionKey,
-    mut body: Body,
-) -> Result<(Vec<Event>, Vec<StoredEvidence>)> {
+async fn take_events(gateway: &Gateway, key: SessionKey, mut body: Body) -> Result<(Vec<Event>, Vec<StoredEvidence>)> {
     // The body stays, emptied, so that its evidence counts against the memory budget until it is stored.
     let parse_and_free = move || {
-        let events = parse(&body)?;
+        let events = read_events(body.json()?)?;
         body.bytes = Vec::new();
         Result::<_>::Ok((events, body))
     };
@@ -77,21 +70,18 @@ async fn take_large_events(
     offload::store_evidence(gateway, key, events).await
 }
 
-fn parse(body: &Body) -> Result<Vec<Event>> {
-    let mut events: Vec<Event> = json::parse(body.json()?)?;
-    admit(&mut events).map(|()| events)
-}
-
-pub async fn commands(call: Call) -> Result<Json<Commands>> {
+pub async fn commands(mut call: Call) -> Result<Written<Commands>> {
+    call.check_tenant().await?;
     let query: PollQuery = call.query()?;
     let (key, wait) = (call.session_key()?, query.wait()?);
     let (gateway, caller) = call.end();
     let mut poll = Poll::open(gateway, caller, key, query.after.unwrap_or(0));
     let commands = poll.read().await?;
-    Ok(Json(Commands { commands: if commands.is_empty() { poll.wait(wait).await? } else { commands } }))
+    if commands.is_empty() { poll.wait(wait).await } else { Ok((&Commands { commands }).into()) }
 }
 
-pub async fn all_commands(call: Call) -> Result<Events<SessionCommands>> {
+pub async fn all_commands(mut call: Call) -> Result<Events<SessionCommands>> {
+    call.check_tenant().await?;
     let tenant = call.tenant()?;
     let (gateway, caller) = call.end();
     Ok(Events::new(follow_commands(gateway, caller, tenant)?, |_| None))

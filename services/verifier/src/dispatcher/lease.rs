@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::Dispatcher;
-use crate::messages::{self, VACANCY};
+use crate::messages::{self, OwnWorker, VACANCY};
 use crate::{Config, metrics};
 
 const ROLE: &str = "dispatcher";
@@ -21,9 +21,15 @@ const TERM: Duration = Duration::from_secs(5);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 /// Dispatches whenever this process has the lease, and hands it over on `stop`.
-pub async fn campaign(config: &Config, store: &Store, bus: &Bus, stop: CancellationToken) -> anyhow::Result<()> {
+pub async fn campaign(
+    config: &Config,
+    store: &Store,
+    bus: &Bus,
+    own_worker: OwnWorker,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let lease = Lease { store, bus, holder: Uuid::new_v4() };
-    let stopped = stop.run_until_cancelled(lease.serve(config)).await.unwrap_or(Ok(()));
+    let stopped = stop.run_until_cancelled(lease.serve(config, own_worker)).await.unwrap_or(Ok(()));
     if matches!(timeout(RENEW_EVERY, store.release_role(ROLE, lease.holder)).await, Ok(Ok(()))) {
         messages::publish(bus, VACANCY, &()).await;
     }
@@ -37,7 +43,7 @@ struct Lease<'a> {
 }
 
 impl Lease<'_> {
-    async fn serve(&self, config: &Config) -> anyhow::Result<()> {
+    async fn serve(&self, config: &Config, own_worker: OwnWorker) -> anyhow::Result<()> {
         let mut vacancies = self.bus.client().subscribe(VACANCY).await?;
         loop {
             metrics::show_queue(&QueueStatus::default());
@@ -47,7 +53,7 @@ impl Lease<'_> {
             };
             tracing::info!("this process now dispatches verifications");
             let mut dispatcher = tokio::task::JoinSet::new();
-            dispatcher.spawn(Dispatcher::new(config, self.store.clone(), self.bus.clone()).run());
+            dispatcher.spawn(Dispatcher::new(config, self.store.clone(), self.bus.clone(), own_worker.clone()).run());
             tokio::select! {
                 () = self.keep(until) => tracing::warn!("lost the dispatcher's lease"),
                 Some(ended) = dispatcher.join_next() => ended??,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, stream};
-use goalpost_bus::{Bus, Message, subjects};
+use goalpost_bus::{Bus, Message, lines, subjects};
 use goalpost_schemas::internal::{Brief, Job, JobNews};
 use goalpost_schemas::{Millis, TenantId, TenantSettings};
 use goalpost_store::{Result, Store};
@@ -15,7 +15,7 @@ pub use lease::campaign;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior};
 
-use crate::messages::{self, Assignment, Next, REPORTS, ROLL_CALL, Report, WorkerId};
+use crate::messages::{self, Assignment, Next, OwnWorker, REPORTS, ROLL_CALL, Report, WorkerId};
 use crate::queue::{Queue, Quota, Settings};
 use crate::{Config, metrics};
 
@@ -32,6 +32,7 @@ struct Dispatcher {
     queue: Queue,
     store: Store,
     bus: Bus,
+    own_worker: OwnWorker,
     epoch: Instant,
     last_tick: Millis,
     sweep_began: Millis,
@@ -43,7 +44,7 @@ struct Dispatcher {
 }
 
 impl Dispatcher {
-    fn new(config: &Config, store: Store, bus: Bus) -> Self {
+    fn new(config: &Config, store: Store, bus: Bus, own_worker: OwnWorker) -> Self {
         let provider = &config.provider;
         let queue = Queue::new(Settings {
             tenant_cap: config.max_verifications as usize,
@@ -60,6 +61,7 @@ impl Dispatcher {
             queue,
             store,
             bus,
+            own_worker,
             epoch,
             last_tick: 0,
             sweep_began: 0,
@@ -106,8 +108,12 @@ impl Dispatcher {
         for message in batch {
             match message.subject.as_str() {
                 subjects::JOBS => {
-                    let news: Vec<JobNews> = messages::read(&message).unwrap_or_default();
-                    news.into_iter().for_each(|news| self.queue.hear(news, now));
+                    for (mut news, turn) in messages::read_lines(&message) {
+                        if let JobNews::Asked(job) = &mut news {
+                            job.turn = turn;
+                        }
+                        self.queue.hear(news, now);
+                    }
                 }
                 REPORTS => messages::read(&message).into_iter().for_each(|report| self.report(report, now)),
                 subjects::TENANT_CHANGED => {
@@ -194,15 +200,23 @@ impl Dispatcher {
     async fn release(&mut self) {
         let now = self.now();
         let mut batches: HashMap<WorkerId, Vec<u8>> = HashMap::new();
+        let mut own = Vec::new();
         while self.bus.is_connected()
             && let Some(release) = self.queue.release(now)
         {
             metrics::count_release(release.waited);
+            if release.worker == self.own_worker.id {
+                own.push(release.assignment);
+                continue;
+            }
             let batch = batches.entry(release.worker).or_default();
-            append(batch, release.assignment, self.bus.client().max_payload().saturating_sub(BATCH_BYTES + 2));
+            append(batch, release.assignment, self.bus.client().max_payload().saturating_sub(BATCH_BYTES));
             if batch.len() >= BATCH_BYTES {
                 send(&self.bus, release.worker, std::mem::take(batch)).await;
             }
+        }
+        if !own.is_empty() {
+            self.own_worker.assignments.send(own).ok();
         }
         for (worker, batch) in batches.into_iter().filter(|(_, batch)| !batch.is_empty()) {
             send(&self.bus, worker, batch).await;
@@ -210,8 +224,7 @@ impl Dispatcher {
     }
 }
 
-async fn send(bus: &Bus, worker: WorkerId, mut batch: Vec<u8>) {
-    batch.push(b']');
+async fn send(bus: &Bus, worker: WorkerId, batch: Vec<u8>) {
     bus.tell(worker.subject().into(), batch, None).await;
 }
 
@@ -225,14 +238,12 @@ fn owed_jobs(store: Store) -> impl Stream<Item = Result<Vec<Job>>> {
 
 /// A job that fits no message could never be delivered, so it is sent bare, to be failed.
 fn append(batch: &mut Vec<u8>, assignment: Assignment, max_bytes: usize) {
-    batch.push(if batch.is_empty() { b'[' } else { b',' });
     let start = batch.len();
-    let write = |batch: &mut Vec<u8>, assignment: &_| serde_json::to_writer(batch, assignment).expect("plain data");
-    write(batch, &assignment);
+    lines::push(batch, &assignment, assignment.turn.as_deref().unwrap_or_default());
     if batch.len() - start > max_bytes {
         batch.truncate(start);
         let job = Job { brief: Brief::default(), ..Job::clone(&assignment.job) }.into();
         let give_up = Some("the goal's items are too large for a NATS message; shorten them".to_owned());
-        write(batch, &Assignment { job, turn: None, give_up, ..assignment });
+        lines::push(batch, &Assignment { job, give_up, ..assignment }, &[]);
     }
 }

@@ -18,7 +18,6 @@ use goalpost_schemas::{Millis, SessionId, TenantId, TenantSettings};
 use lines::{Lines, Tenant};
 pub use retry::BACKOFF;
 use retry::Retries;
-use serde_json::value::RawValue;
 use sweep::Sweep;
 use workers::{Run, Worker};
 
@@ -68,7 +67,7 @@ pub struct Queue {
 
 struct Entry {
     job: Arc<Job>,
-    turn: Option<Box<RawValue>>,
+    turn: Option<Box<[u8]>>,
     tenant: Tenant,
     session: u64,
     arrival: u64,
@@ -156,7 +155,7 @@ impl Queue {
         };
         let entry = self.jobs.get_mut(&ticket)?;
         let turn = entry.turn.take();
-        self.inline_bytes -= turn.as_ref().map_or(0, |turn| turn.get().len());
+        self.inline_bytes -= turn.as_ref().map_or(0, |turn| turn.len());
         let (window, give_up) =
             entry.retries.as_ref().map_or((None, None), |tried| (tried.window, tried.give_up.clone()));
         let whole_window = verifier.as_ref().map_or(self.window, |own| own.window.unwrap_or(DEFAULT_WINDOW));
@@ -203,8 +202,8 @@ impl Queue {
         if self.job_bytes + bytes > MAX_JOB_BYTES && tenants_jobs >= JOBS_ALWAYS_ADMITTED {
             return;
         }
-        let turn = job.turn.take().filter(|turn| self.inline_bytes + turn.get().len() <= MAX_INLINE_BYTES);
-        self.inline_bytes += turn.as_ref().map_or(0, |turn| turn.get().len());
+        let turn = job.turn.take().filter(|turn| self.inline_bytes + turn.len() <= MAX_INLINE_BYTES);
+        self.inline_bytes += turn.as_ref().map_or(0, |turn| turn.len());
         self.job_bytes += bytes;
         self.arrivals += 1;
         self.lines.change(&tenant, |line| line.jobs += 1);
@@ -224,7 +223,7 @@ impl Queue {
         let Some(entry) = self.jobs.remove(&ticket) else { return };
         self.sessions.remove(&entry.session);
         self.job_bytes -= entry.bytes;
-        self.inline_bytes -= entry.turn.map_or(0, |turn| turn.get().len());
+        self.inline_bytes -= entry.turn.map_or(0, |turn| turn.len());
         self.lines.change(&entry.tenant, |line| line.jobs -= 1);
     }
 

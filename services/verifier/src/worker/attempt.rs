@@ -9,7 +9,7 @@ use goalpost_bus::Bus;
 use goalpost_schemas::internal::{Envelope, Input, Job, Outcome, RequestKey, TurnEvidence, Verdict};
 use goalpost_schemas::{Hash, Millis, SessionKey, ToolCall, Usage};
 use goalpost_store::Store;
-use serde_json::value::RawValue;
+
 use tokio::sync::Semaphore;
 use tracing::{Instrument, Span};
 
@@ -86,10 +86,10 @@ impl Attempts {
         &self,
         provider: &Arc<Provider>,
         job: &Arc<Job>,
-        inline: Option<Box<RawValue>>,
+        inline: Option<Box<[u8]>>,
         window: u64,
     ) -> anyhow::Result<Option<Question>> {
-        let inline: Option<TurnEvidence> = inline.and_then(|turn| serde_json::from_str(turn.get()).ok());
+        let inline: Option<TurnEvidence> = inline.and_then(|turn| serde_json::from_slice(&turn).ok());
         if let (Some(turn), None) = (&inline, job.brief.calls) {
             return Ok(Some(provider.question(&job.brief, turn, &[], window)));
         }

@@ -9,16 +9,17 @@ use std::time::Duration;
 
 use attempt::Attempts;
 use futures::{FutureExt, StreamExt};
-use goalpost_bus::{Bus, Message};
+use goalpost_bus::Bus;
 use goalpost_store::Store;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, getrlimit};
 use providers::Providers;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
-use crate::messages::{self, Assignment, Ended, REPORTS, ROLL_CALL, Report, Ticket, WorkerId};
+use crate::messages::{self, Assignment, Ended, OwnWorker, REPORTS, ROLL_CALL, Report, Ticket, WorkerId};
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// Keeps a report well within a NATS message.
@@ -31,22 +32,26 @@ pub struct Worker {
     slots: usize,
     drain: Duration,
     bus: Bus,
+    from_own_dispatcher: mpsc::UnboundedReceiver<Vec<Assignment>>,
     attempts: Arc<Attempts>,
     running: HashSet<Ticket>,
     tasks: JoinSet<Ended>,
 }
 
 impl Worker {
-    pub fn new(config: &Config, store: Store, bus: Bus) -> anyhow::Result<Self> {
-        Ok(Self {
-            id: WorkerId(rand::random()),
+    pub fn new(config: &Config, store: Store, bus: Bus) -> anyhow::Result<(Self, OwnWorker)> {
+        let (id, (assignments, from_own_dispatcher)) = (WorkerId(rand::random()), mpsc::unbounded_channel());
+        let worker = Self {
+            id,
+            from_own_dispatcher,
             slots: affordable_slots(config.slots.into())? as usize,
             drain: config.drain,
             attempts: Arc::new(Attempts::new(Providers::new(config)?, store, bus.clone())),
             bus,
             running: HashSet::new(),
             tasks: JoinSet::new(),
-        })
+        };
+        Ok((worker, OwnWorker { id, assignments }))
     }
 
     /// After `stop` it asks for no more, and gives the calls that are already paid for some time to end.
@@ -60,7 +65,10 @@ impl Worker {
         let mut drained = std::pin::pin!(stop.cancelled().then(|()| tokio::time::sleep(drain)));
         while self.slots > 0 || !self.tasks.is_empty() {
             tokio::select! {
-                Some(message) = work.next() => self.start(&message),
+                Some(message) = work.next() => {
+                    self.start(messages::read_lines(&message).map(|(sent, turn)| Assignment { turn, ..sent }));
+                }
+                Some(assignments) = self.from_own_dispatcher.recv() => self.start(assignments),
                 Some(first) = self.tasks.join_next() => self.report_ended(first?).await?,
                 Some(_) = roll_calls.next() => self.heartbeat().await,
                 _ = heartbeats.tick() => self.heartbeat().await,
@@ -76,8 +84,8 @@ impl Worker {
         Ok(())
     }
 
-    fn start(&mut self, message: &Message) {
-        for assignment in messages::read::<Vec<Assignment>>(message).unwrap_or_default() {
+    fn start(&mut self, assignments: impl IntoIterator<Item = Assignment>) {
+        for assignment in assignments {
             if self.running.insert(assignment.ticket) {
                 self.tasks.spawn(self.attempts.clone().run(assignment));
             }
@@ -85,6 +93,8 @@ impl Worker {
     }
 
     async fn report_ended(&mut self, first: Ended) -> anyhow::Result<()> {
+        // One commit ends many attempts, which then share a report.
+        tokio::task::yield_now().await;
         let more = std::iter::from_fn(|| self.tasks.try_join_next()).take(MAX_ENDED_PER_REPORT);
         let ended: Vec<_> = std::iter::once(Ok(first)).chain(more).collect::<Result<_, _>>()?;
         ended.iter().for_each(|ended| _ = self.running.remove(&ended.ticket));
@@ -102,11 +112,9 @@ impl Worker {
     }
 }
 
-/// Each call holds a socket, so this raises the limit on open files as far as it may go.
+/// Each call holds a socket.
 fn affordable_slots(wanted: u64) -> anyhow::Result<u64> {
-    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    let raised = (wanted * 2 + SPARE_FILES).min(hard).max(soft);
-    let files = setrlimit(Resource::RLIMIT_NOFILE, raised, hard).map_or(soft, |()| raised);
+    let (files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let slots = wanted.min(files.saturating_sub(SPARE_FILES).max(files / 2));
     if slots < wanted {
         tracing::info!(slots, files, "the limit on open files allows fewer calls at once than GOALPOST_VERIFIER_SLOTS");

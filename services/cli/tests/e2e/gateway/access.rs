@@ -89,7 +89,7 @@ async fn only_the_admin_reads_across_tenants() {
 async fn the_admin_is_told_of_a_tenant_that_does_not_exist() {
     let admin = Api::shared_admin().await;
     admin.tenant("spelt", json!({})).await;
-    let of_session = ["log", "loops", "tools"].map(|route| format!("sessions/s/{route}"));
+    let of_session = ["commands", "log", "loops", "tools"].map(|route| format!("sessions/s/{route}"));
     for path in ["goals", "goals/counts", "loops", "usage"].into_iter().chain(of_session.iter().map(String::as_str)) {
         admin.send(&format!("GET /v1/{path}?tenant=mispelt"), Value::Null).await.refused(404, "no tenant `mispelt`");
         admin.get(&format!("/v1/{path}?tenant=spelt")).await;

@@ -95,7 +95,7 @@ fn a_token_quota_follows_what_the_provider_counted() {
 fn a_full_queue_drops_evidence_then_leaves_jobs_in_their_rows_but_admits_a_newcomer() {
     let mut bench = Bench::new(0);
     let megabyte = "x".repeat(1 << 20);
-    let turn = RawValue::from_string(format!("\"{megabyte}\"")).unwrap();
+    let turn = Box::<[u8]>::from(megabyte.as_bytes());
     let brief = Brief { checks: vec![megabyte], ..Brief::default() };
     let large = |tenant, session| Job { brief: brief.clone(), turn: Some(turn.clone()), ..job(tenant, session) };
     (0..140).for_each(|session| bench.queue.hear(JobNews::Asked(large("hog", session)), 0));
