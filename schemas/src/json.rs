@@ -5,11 +5,15 @@ use serde::de::DeserializeOwned;
 
 use crate::Problem;
 
-/// Starts with room for a usual message, since growing by steps is a large part of the cost of writing one.
 pub fn write(value: &(impl Serialize + ?Sized)) -> String {
+    String::from_utf8(bytes(value)).expect("JSON is UTF-8")
+}
+
+/// Starts with room for a usual message, since growing by steps is a large part of the cost of writing one.
+pub fn bytes(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
     let mut json = Vec::with_capacity(3072);
     append(&mut json, value);
-    String::from_utf8(json).expect("JSON is UTF-8")
+    json
 }
 
 pub fn append(json: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {

@@ -124,7 +124,11 @@ async fn serve(listener: TcpListener, llm: Arc<Llm>) {
         let llm = llm.clone();
         tokio::spawn(async move {
             let service = service_fn(|request| llm.handle(request));
-            http1::Builder::new().auto_date_header(false).serve_connection(TokioIo::new(stream), service).await
+            http1::Builder::new()
+                .auto_date_header(false)
+                .writev(false)
+                .serve_connection(TokioIo::new(stream), service)
+                .await
         });
     }
 }

@@ -9,7 +9,8 @@ use crate::batch::{Batch, encode};
 use crate::draft::Draft;
 use crate::request::Request;
 
-const JOBS_MESSAGE_BYTES: usize = 256 * 1024;
+/// Small enough that the verifier starts on the first jobs while the last are on their way.
+const JOBS_MESSAGE_BYTES: usize = 32 * 1024;
 
 pub async fn announce(bus: &Bus, batch: &mut Batch, requests: &[Request]) {
     // Jobs go first, since they have the longest way ahead.
@@ -82,6 +83,6 @@ async fn publish_commands(bus: &Bus, key: SessionKey, draft: &Draft) {
             goalpost.commands = message.commands.len(),
         );
         let trace = span.id().and_then(|_| goalpost_telemetry::traceparent(&span));
-        bus.tell(subject, json::write(&message).into(), trace.as_deref()).await;
+        bus.tell(subject, json::bytes(&message), trace.as_deref()).await;
     }
 }

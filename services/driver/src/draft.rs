@@ -220,5 +220,5 @@ impl Draft {
 }
 
 fn inline(evidence: &impl serde::Serialize) -> EvidenceBody {
-    EvidenceBody::Json(json::write(evidence))
+    EvidenceBody::Json(json::bytes(evidence))
 }

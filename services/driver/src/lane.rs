@@ -221,6 +221,8 @@ impl Lane<'_> {
     async fn try_commit(&mut self, requests: &[Request]) -> goalpost_store::Result<()> {
         let mut batch = Batch::run(&mut self.lease, &mut self.cache, &self.outages, requests).await?;
         announce(self.bus, &mut batch, requests).await;
+        // Lets that leave before the next batch takes up the thread.
+        tokio::task::yield_now().await;
         for (key, draft) in batch.drafts {
             // A session with no row is not cached, so that its tenant is looked up again.
             let Some(listing) = &draft.cached.listing else { continue };

@@ -27,7 +27,7 @@ pub async fn store_evidence(
     let prepare = move |(event, piece): (usize, Piece)| {
         let (body, digest) = piece.prepare(&protect);
         let blob = Hash::of([&body]);
-        (StoredEvidence { event, blob, digest }, (blob, body.into_bytes()))
+        (StoredEvidence { event, blob, digest }, (blob, body))
     };
     let (stored, blobs): (Vec<_>, Vec<_>) = gateway.compute(move || pieces.into_iter().map(prepare).unzip()).await?;
     gateway.store.put_blobs(key, &blobs).await?;
@@ -50,10 +50,10 @@ fn empty(event: &mut Event) -> Option<Piece> {
 }
 
 impl Piece {
-    fn prepare(self, protect: &[String]) -> (String, Option<TurnDigest>) {
+    fn prepare(self, protect: &[String]) -> (Vec<u8>, Option<TurnDigest>) {
         match self {
-            Self::Call(call) => (json::write(&call_for_storage(call)), None),
-            Self::Turn(turn) => (json::write(&turn), Some(digest(&turn, protect))),
+            Self::Call(call) => (json::bytes(&call_for_storage(call)), None),
+            Self::Turn(turn) => (json::bytes(&turn), Some(digest(&turn, protect))),
         }
     }
 }

@@ -29,6 +29,8 @@ const FINISH_TIMEOUT: Duration = goalpost_bus::PATIENCE.saturating_add(Duration:
 pub async fn serve(mut listener: TcpListener, router: Router, config: &Config, stop: &CancellationToken) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
+    // Answers are small, so copying one is cheaper than a vectored write.
+    http.writev(false);
     // Listening again only lengthens the queue. A short one makes a crowd of returning hosts wait seconds.
     SockRef::from(&listener).listen(BACKLOG).ok();
     let places = Arc::new(Semaphore::new(config.max_connections as usize));

@@ -51,7 +51,7 @@ pub fn patched(
     if merged["ceilings"].is_null() {
         merged["ceilings"] = json!({});
     }
-    let merged = parse_strictly(goalpost_schemas::json::write(&merged).as_bytes())?;
+    let merged = parse_strictly(&goalpost_schemas::json::bytes(&merged))?;
     check(&merged, current, config).map_err(Problem::invalid)?;
     Ok(merged)
 }

@@ -29,6 +29,9 @@ impl Kind for NatsKind {
         );
         files::replace(&config, format!("{access}\n{}\n", options.join("\n")).as_bytes())?;
         command.arg("--config").arg(config).stdin(Stdio::null());
+        // Left alone, Go spins on every core for work that one of them can do, and collects its small heap all the time.
+        let threads = std::thread::available_parallelism()?.get().div_ceil(4);
+        command.env("GOMAXPROCS", threads.to_string()).env("GOGC", "400");
         Ok(command)
     }
 }

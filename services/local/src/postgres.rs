@@ -13,13 +13,15 @@ use crate::server::{Kind, Server, bare_command, complaint};
 use crate::{Process, files, find_postgres};
 
 /// For many small commits, each of them flushed to disk.
-const SETTINGS: [&str; 14] = [
+const SETTINGS: [&str; 15] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
     "fsync=on",
     "synchronous_commit=on",
     "shared_buffers=256MB",
     "wal_buffers=16MB",
+    // Every commit would wait while a new log file is filled with zeros.
+    "wal_init_zero=off",
     "max_wal_size=4GB",
     "checkpoint_timeout=15min",
     "random_page_cost=1.1",

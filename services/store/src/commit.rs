@@ -71,7 +71,7 @@ impl<'a> SessionRow<'a> {
 }
 
 pub enum EvidenceBody {
-    Json(String),
+    Json(Vec<u8>),
     Blob(Hash),
 }
 
@@ -175,7 +175,7 @@ impl Lease {
 
 impl EvidenceBody {
     pub fn json(&self) -> Option<&[u8]> {
-        if let Self::Json(json) = self { Some(json.as_bytes()) } else { None }
+        if let Self::Json(json) = self { Some(json) } else { None }
     }
 
     fn blob(&self) -> Option<Hash> {

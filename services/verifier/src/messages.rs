@@ -110,7 +110,7 @@ pub enum Next {
 }
 
 pub async fn publish(bus: &Bus, subject: impl Into<Subject>, message: &impl Serialize) {
-    bus.tell(subject.into(), json::write(message).into(), None).await;
+    bus.tell(subject.into(), json::bytes(message), None).await;
 }
 
 /// Lets a process's last words leave before it ends.

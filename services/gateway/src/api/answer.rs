@@ -36,7 +36,7 @@ fn respond(status: StatusCode, media_type: &'static str, body: impl Into<axum::b
 
 pub fn refuse(problem: &Problem) -> Response {
     let status = StatusCode::from_u16(problem.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let mut response = respond(status, PROBLEM, json::write(problem));
+    let mut response = respond(status, PROBLEM, json::bytes(problem));
     let (name, value) = match status {
         StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
@@ -59,7 +59,7 @@ impl<T: Serialize + JsonSchema, const STATUS: u16> Answer for Json<T, STATUS> {
     }
 
     fn send(self) -> Response {
-        respond(Self::STATUS, JSON, json::write(&self.0))
+        respond(Self::STATUS, JSON, json::bytes(&self.0))
     }
 }
 

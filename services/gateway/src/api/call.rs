@@ -56,9 +56,9 @@ impl Call {
 
     /// A parameter without a value counts as left out.
     pub fn query<T: DeserializeOwned>(&self) -> Result<T> {
-        let pairs = url::form_urlencoded::parse(self.head.uri.query().unwrap_or_default().as_bytes());
-        let mut filled = url::form_urlencoded::Serializer::new(String::new());
-        let filled = filled.extend_pairs(pairs.filter(|(_, value)| !value.is_empty())).finish();
+        let pairs = self.head.uri.query().unwrap_or_default().split('&');
+        let has_value = |pair: &&str| pair.split_once('=').is_some_and(|(_, value)| !value.is_empty());
+        let filled = pairs.filter(has_value).collect::<Vec<_>>().join("&");
         let reader = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(filled.as_bytes()));
         serde_path_to_error::deserialize(reader).map_err(|error| Problem::invalid(format!("in the query, {error}")))
     }

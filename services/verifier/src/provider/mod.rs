@@ -95,7 +95,9 @@ impl Provider {
         let mut prices = [settings.input_usd_per_mtok, settings.output_usd_per_mtok].into_iter().flatten();
         ensure!(prices.all(|price| (0.0..=1e6).contains(&price)), "a price must be between 0 and 1,000,000");
         let key = key.filter(|key| !key.expose().is_empty());
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        // With room for those that the client adds to each copy.
+        let mut headers = HeaderMap::with_capacity(8);
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for (name, value) in protocol.headers(key.as_ref().map(Key::expose)) {
             let mut value =
                 HeaderValue::try_from(value).context("the key holds a line break or a control character")?;
