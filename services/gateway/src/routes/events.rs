@@ -37,8 +37,9 @@ pub async fn post(mut call: Call) -> Result<Written<Commands>> {
     let after = query.after.unwrap_or(if query.wait.is_some() { 0 } else { u64::MAX });
     let body = call.body(usize::MAX).await?;
     let (gateway, caller) = call.end();
+    // A small body goes to the driver unread.
     let (unread_events, (events, stored)) = match body.bytes.len() {
-        1..=SMALL_BODY_BYTES => (body.bytes, Default::default()),
+        ..=SMALL_BODY_BYTES => ({ body }.json()?.to_vec(), Default::default()),
         _ => (Vec::new(), Box::pin(take_events(&gateway, key, body)).await?),
     };
 

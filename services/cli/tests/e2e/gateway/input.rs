@@ -48,6 +48,21 @@ async fn empty_bodies_empty_parameters_and_dot_sessions_work() {
 }
 
 #[tokio::test]
+async fn a_body_is_only_ever_events_however_it_is_laid_out() {
+    let owner = Api::shared_admin().await.tenant("layouts", json!({})).await;
+    let post = |body: String| answer(owner.request(EVENTS).body(body));
+    for (id, padding) in [("small", 0), ("large", 40_000)] {
+        let event = format!("{{\r\n\t\"id\":\t\"{id}\",\n\t\"type\": \"session.heartbeat\"}}");
+        let padding = "\n".repeat(padding);
+        post(format!("\u{feff}\t[{event}]\t{padding}")).await.ok();
+        post(format!("[]\n{{\"tenant\":\"other\"}}\t[]{padding}")).await.refused(400, "trailing characters");
+        post(format!("\n{padding}")).await.refused(422, "sequence");
+    }
+    let log = owner.get("/v1/sessions/s/log?after=1").await;
+    assert_eq!(column(&log["entries"], "event"), json!(["small", "large"]));
+}
+
+#[tokio::test]
 async fn a_null_in_an_edit_removes_its_field_or_is_refused() {
     const EDIT: &str = "PATCH /v1/sessions/s/goal";
     let owner = Api::shared_admin().await.tenant("nulls", json!({})).await;
