@@ -278,6 +278,9 @@ pub struct Goal {
     pub reason: Option<Reason>,
     pub waiting_on: Option<WaitingOn>,
     pub waiting_since: Option<Timestamp>,
+    /// Why a wait on the verifier is long. Only a read of one goal has it, after two seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_because: Option<String>,
     pub turn: Option<TurnState>,
     pub rounds: u64,
     pub stalls: u64,

@@ -16,6 +16,8 @@ call() {
     local_curl --header @<(echo "Authorization: Bearer $1") --request "$2" --data "${4:-}" "$url$3"
 }
 
+schema=${root:?}/schemas/generated/openapi.json
+
 # fuzz TOKEN PARAMETERS ARGUMENT...
 fuzz() {
     local token=$1 parameters=$2
@@ -26,7 +28,7 @@ parameters = { wait = 0, $parameters }
 # Many requests that fit the schema are rightly refused, such as an edit of a goal that does not exist.
 checks.positive_data_acceptance.enabled = false
 TOML
-    (cd "$scratch" && TOKEN=$token schemathesis run "${root:?}/schemas/generated/openapi.json" --url "$url" \
+    (cd "$scratch" && TOKEN=$token schemathesis run "$schema" --url "$url" \
         --max-examples "${EXAMPLES:-25}" --exclude-operation-id follow_commands "$@")
 }
 
@@ -41,6 +43,9 @@ fuzz "$owner" 'tenant = "fuzzed", session = "s"' --include-path-regex '^/v1/sess
 
 # Without sessions, no URL that is made up for a tenant can ever be called.
 call "$admin" DELETE /v1/tenants/fuzzed
+# The fuzzer repeats its keys, and would take a deletion that is rightly not made twice for a fault.
+sed 's/"Idempotency-Key"/"Unused-Key"/' "$schema" >"$scratch/openapi.json"
+schema=$scratch/openapi.json
 step "as the admin"
 fuzz "$admin" 'after = 0' --include-path-regex '^/v1/(tenants|status|usage|goals)' \
     --exclude-operation-id resume_goals

@@ -13,6 +13,8 @@ pub const ALL_COMMANDS: &str = "goalpost.v1.commands.>";
 pub const REBALANCE: &str = "goalpost.v1.rebalance";
 /// An empty request, answered with the verifier queue's `QueueStatus`.
 pub const QUEUE_STATUS: &str = "goalpost.v1.verify.status";
+/// A request with a tenant and a session, answered with what holds up the session's job, or null.
+pub const JOB_STATUS: &str = "goalpost.v1.verify.job";
 /// The id of a tenant whose settings have changed. It only hastens what would be noticed anyway.
 pub const TENANT_CHANGED: &str = "goalpost.v1.verify.tenant";
 

@@ -35,7 +35,7 @@ pub fn parse<Cli: clap::Parser>() -> anyhow::Result<Cli> {
     let known = known_variables(&command);
     let explain = |error| explain(&Cli::command(), &error);
     let matches = without_empty_variables(command).try_get_matches().map_err(explain)?;
-    for (name, _) in env::vars_os() {
+    for (name, _) in env::vars_os().filter(|(_, value)| !value.is_empty()) {
         check_name(&name.to_string_lossy(), &known)?;
     }
     Cli::from_arg_matches(&matches).map_err(explain)

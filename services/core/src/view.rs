@@ -103,6 +103,7 @@ impl Session {
             reason: goal.stopped.as_ref().map(|stopped| stopped.reason.clone()),
             waiting_on: self.waiting_on(),
             waiting_since: goal.waiting.map(|(_, since)| Timestamp(since)),
+            waiting_because: None,
             turn: match &self.host.turn {
                 Some(turn) if turn.interrupt.is_some() => Some(TurnState::Interrupting),
                 Some(_) => Some(TurnState::Running),

@@ -13,6 +13,7 @@ mod metrics;
 mod offload;
 mod page;
 mod purge;
+mod queue;
 mod retention;
 mod routes;
 mod server;

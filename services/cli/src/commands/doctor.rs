@@ -10,6 +10,7 @@ use goalpost_bus::Bus;
 use goalpost_client::Patience;
 use goalpost_host::adapters::AgentKind;
 use goalpost_local::{DataDir, find_nats, find_postgres};
+use goalpost_schemas::Role;
 use goalpost_store::Store;
 use goalpost_verifier::{NOT_CONFIGURED, ProviderConfig};
 use serde::Serialize;
@@ -124,6 +125,9 @@ async fn deployment(target: &Target) -> Result<String> {
     let client = target.connect(Start::IfUsedBefore).await?.client.with_patience(Patience::None);
     client.ready().await?;
     let identity = client.whoami().await.context("GOALPOST_TOKEN does not work")?;
+    if identity.role == Role::Admin {
+        ensure!(client.status().await?.queue.is_some(), "no verifier process answers; start `goalpost serve verifier`");
+    }
     let tenant = identity.tenant.map(|tenant| format!(" of the tenant {tenant}")).unwrap_or_default();
     Ok(format!("{} is ready; the token is {}{tenant}", client.url(), identity.role))
 }

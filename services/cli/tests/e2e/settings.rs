@@ -28,7 +28,12 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
 
 #[tokio::test]
 async fn an_empty_variable_counts_as_unset() {
-    let settings = [("GOALPOST_DATABASE_URL", ""), ("GOALPOST_LOG_FORMAT", ""), ("GOALPOST_SECRET_ACME", "key")];
+    let settings = [
+        ("GOALPOST_DATABASE_URL", ""),
+        ("GOALPOST_LOG_FORMAT", ""),
+        ("GOALPOST_MISSPELT", ""),
+        ("GOALPOST_SECRET_ACME", "key"),
+    ];
     expect_one_line(&with(&settings, &["migrate"]).await, 2, &["set GOALPOST_DATABASE_URL"]);
 }
 

@@ -48,7 +48,11 @@ impl Body {
         if self.bytes.len() > MAX_JSON_VALUES && count_values(&self.bytes) > MAX_JSON_VALUES {
             return Err(Problem::too_large(format!("a body holds at most {MAX_JSON_VALUES} JSON values")));
         }
-        Ok(if self.bytes.trim_ascii().is_empty() { b"{}" } else { &self.bytes })
+        Ok(if self.is_blank() { b"{}" } else { &self.bytes })
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii().is_empty()
     }
 }
 

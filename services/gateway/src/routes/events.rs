@@ -26,7 +26,7 @@ pub struct PollQuery {
 impl PollQuery {
     fn wait(&self) -> Result<Duration> {
         let wait = Duration::try_from_secs_f64(self.wait.unwrap_or(0.0).clamp(-1.0, MAX_WAIT_S));
-        wait.map_err(|_| Problem::invalid("wait must be a number of seconds from 0 to 60"))
+        wait.map_err(|_| Problem::invalid("wait must be a number of seconds, 0 or more"))
     }
 }
 
@@ -39,7 +39,8 @@ pub async fn post(mut call: Call) -> Result<Written<Commands>> {
     let (gateway, caller) = call.end();
     // A small body goes to the driver unread.
     let (unread_events, (events, stored)) = match body.bytes.len() {
-        ..=SMALL_BODY_BYTES => ({ body }.json()?.to_vec(), Default::default()),
+        _ if body.is_blank() => return Err(Problem::invalid("the body is empty; send a JSON array of events")),
+        ..=SMALL_BODY_BYTES => (body.bytes, Default::default()),
         _ => (Vec::new(), Box::pin(take_events(&gateway, key, body)).await?),
     };
 

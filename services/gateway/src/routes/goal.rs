@@ -21,7 +21,8 @@ pub async fn stored_session(call: &mut Call) -> Result<Option<Session>> {
 }
 
 pub async fn get(mut call: Call) -> Result<Json<Goal>> {
-    stored_session(&mut call).await?.and_then(|session| session.goal()).map(Json).ok_or_else(Problem::no_goal)
+    let session = stored_session(&mut call).await?.ok_or_else(Problem::no_goal)?;
+    crate::queue::explained_goal(&call.gateway, &session).await.map(Json).ok_or_else(Problem::no_goal)
 }
 
 pub async fn report(mut call: Call) -> Result<Markdown> {

@@ -3,9 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use goalpost_bus::async_nats::Request;
-use goalpost_bus::subjects;
-use goalpost_schemas::{Identity, Problem, QueueStatus, Role, Status};
+use goalpost_schemas::{Identity, Problem, Role, Status};
 use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::Mutex;
@@ -77,12 +75,7 @@ pub async fn whoami(call: Call) -> Result<Json<Identity>> {
 pub async fn status(call: Call) -> Result<Json<Status>> {
     let gateway = call.gateway;
     let (partitions, pending, queue) =
-        tokio::join!(gateway.store.partitions(), gateway.store.pending_webhooks(), queue_status(&gateway));
+        tokio::join!(gateway.store.partitions(), gateway.store.pending_webhooks(), crate::queue::status(&gateway));
     let version = env!("CARGO_PKG_VERSION").to_owned();
     Ok(Json(Status { version, partitions: partitions?, queue, pending_webhooks: pending? }))
-}
-
-async fn queue_status(gateway: &Gateway) -> Option<QueueStatus> {
-    let request = Request::new().timeout(Some(PROBE_TIMEOUT));
-    serde_json::from_slice(&gateway.bus.client().send_request(subjects::QUEUE_STATUS, request).await.ok()?.payload).ok()
 }

@@ -74,7 +74,8 @@ impl Dispatcher {
 
     async fn run(mut self) -> anyhow::Result<()> {
         let mut subscriptions = Vec::new();
-        for subject in [subjects::JOBS, REPORTS, subjects::QUEUE_STATUS, subjects::TENANT_CHANGED] {
+        for subject in [subjects::JOBS, REPORTS, subjects::QUEUE_STATUS, subjects::JOB_STATUS, subjects::TENANT_CHANGED]
+        {
             subscriptions.push(self.bus.client().subscribe(subject).await?);
         }
         let mut inbox = stream::select_all(subscriptions).ready_chunks(MAX_MESSAGES_AT_ONCE);
@@ -119,6 +120,11 @@ impl Dispatcher {
                 subjects::TENANT_CHANGED => {
                     let tenant = String::from_utf8_lossy(&message.payload).parse();
                     tenant.into_iter().for_each(|tenant| self.queue.forget_settings(tenant));
+                }
+                subjects::JOB_STATUS => {
+                    if let (Some((tenant, session)), Some(reply)) = (messages::read(&message), message.reply) {
+                        messages::publish(&self.bus, reply, &self.queue.explain(&tenant, &session)).await;
+                    }
                 }
                 _status => {
                     if let Some(reply) = message.reply {

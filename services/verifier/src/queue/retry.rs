@@ -21,19 +21,22 @@ pub struct Retries {
     /// Time spent in failed calls and in the waits after them. Waiting for a turn is not counted.
     trouble: Millis,
     shrinks: u32,
+    /// Why the last attempt failed.
+    pub why: String,
     pub window: Option<u64>,
     pub give_up: Option<String>,
 }
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { backoff: BACKOFF.build(), trouble: 0, shrinks: 0, window: None, give_up: None }
+        Self { backoff: BACKOFF.build(), trouble: 0, shrinks: 0, why: String::new(), window: None, give_up: None }
     }
 }
 
 impl Retries {
     /// The wait after a call that failed in `took`. If it would outlast `patience`, the job is given up then.
     pub fn failed(&mut self, why: &str, took: Millis, asked: Option<Millis>, patience: Millis) -> Millis {
+        why.clone_into(&mut self.why);
         let backoff = self.backoff.next().map_or(0, |wait| wait.as_millis() as Millis);
         let wait = backoff.max(asked.unwrap_or(0));
         let left = patience.saturating_sub(self.trouble + took);
@@ -50,6 +53,7 @@ impl Retries {
     }
 
     pub fn too_long(&mut self, why: String, window: u64) {
+        self.why.clone_from(&why);
         self.shrinks += 1;
         self.window = Some(window);
         if self.shrinks > MAX_SHRINKS {

@@ -1,15 +1,25 @@
-//! The queue as an admin sees it.
+//! The queue as people see it.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use goalpost_schemas::{Millis, QueueStatus, TenantQueue};
+use goalpost_schemas::{Millis, QueueStatus, SessionId, TenantId, TenantQueue};
 
-use super::{Queue, State};
+use super::{Queue, State, session_of};
 
 const MAX_LISTED: usize = 100;
 
 impl Queue {
+    /// What holds up the session's job, if it is in the queue.
+    pub fn explain(&self, tenant: &TenantId, session: &SessionId) -> Option<String> {
+        let entry = self.jobs.get(self.sessions.get(&session_of(tenant, session))?)?;
+        Some(match (&entry.retries, entry.state) {
+            (Some(tried), _) => format!("{}; it is being tried again", tried.why),
+            (None, State::Out) => "the model has not answered yet".to_owned(),
+            (None, _) => "it is queued for a free slot, under its tenant's cap and its provider's quota".to_owned(),
+        })
+    }
+
     pub fn status(&self, now: Millis) -> QueueStatus {
         let mut tenants = HashMap::new();
         let mut oldest_wait_ms = 0;

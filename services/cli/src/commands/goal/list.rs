@@ -1,7 +1,7 @@
 //! `goalpost goal list`.
 
 use goalpost_client::{Client, GoalQuery};
-use goalpost_schemas::{GoalPage, ListedGoal, Phase, ReasonCode};
+use goalpost_schemas::{GoalPage, ListedGoal, Phase, ReasonCode, TurnState, WaitingOn};
 
 use super::status::state;
 use crate::goal_flags::count;
@@ -54,7 +54,10 @@ pub async fn run(args: &Args, client: &Client, format: Format) -> anyhow::Result
 }
 
 fn row(ListedGoal { tenant, goal }: &ListedGoal) -> [String; 7] {
-    let waiting = || goal.waiting_on.map(|awaited| format!("waits on {awaited}"));
+    let waiting = || match goal.waiting_on? {
+        WaitingOn::Agent if goal.turn == Some(TurnState::Offered) => Some("waits for a host".to_owned()),
+        awaited => Some(format!("waits on {awaited}")),
+    };
     [
         tenant.to_string(),
         // Whole and with its spaces, so that it can be passed to --session.

@@ -62,7 +62,9 @@ fn situation(goal: &Goal) -> String {
         Some(WaitingOn::Timer) => "the next retry",
         None => return String::new(),
     };
-    format!("waiting for {awaited}{}", goal.waiting_since.map(|at| format!(" ({})", since(at))).unwrap_or_default())
+    let waited = goal.waiting_since.map(|at| format!(" ({})", since(at))).unwrap_or_default();
+    let because = goal.waiting_because.as_ref().map(|why| format!(": {}", brief(why, MAX_TEXT_BYTES)));
+    format!("waiting for {awaited}{waited}{}", because.unwrap_or_default())
 }
 
 fn section(title: &str, lines: impl Iterator<Item = String>) -> Option<String> {

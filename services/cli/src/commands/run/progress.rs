@@ -25,7 +25,7 @@ pub(super) struct Progress {
     /// How each item was last shown.
     shown: HashMap<String, String>,
     shown_feedback: Option<String>,
-    told_of_wait: bool,
+    told_of_wait: Option<String>,
     /// A turn has succeeded, and nothing has been said of how it was judged.
     owes_verdict: bool,
 }
@@ -39,7 +39,7 @@ impl Progress {
             goal,
             activity: None,
             shown,
-            told_of_wait: false,
+            told_of_wait: None,
             owes_verdict: false,
         }
     }
@@ -57,7 +57,7 @@ impl Progress {
                 let title = style(format!("Round {round} of {}", self.goal.limits.max_rounds)).bold();
                 let so_far = (self.goal.usage.tokens() > 0).then(|| format!("  {} so far", spent(&self.goal)));
                 self.terminal.line(format!("\n{title}{}", style(so_far.unwrap_or_default()).dim()));
-                (self.activity, self.told_of_wait) = (Some("the agent is working"), false);
+                (self.activity, self.told_of_wait) = (Some("the agent is working"), None);
             }
             Update::ToolFinished(call) => self.detail(style(call_line(&call)).dim()),
             Update::Checking => self.activity = Some("running the checks"),
@@ -107,8 +107,10 @@ impl Progress {
 
     fn mention_slow_verdict(&mut self) {
         let waited = self.goal.waiting_since.map_or(0, |since| goalpost_schemas::now().saturating_sub(since.0));
-        if Duration::from_millis(waited) > SLOW_VERDICT && !std::mem::replace(&mut self.told_of_wait, true) {
-            self.detail("still waiting for the verifier; if it cannot be reached, it is tried for up to 30 minutes");
+        let why = self.goal.waiting_because.as_ref().filter(|_| Duration::from_millis(waited) > SLOW_VERDICT);
+        if let Some(why) = why.filter(|why| self.told_of_wait.as_ref() != Some(why)) {
+            self.detail(format!("still waiting for the verifier: {}", brief(why, MAX_TEXT_BYTES)));
+            self.told_of_wait = Some(why.clone());
         }
     }
 

@@ -56,7 +56,7 @@ async fn a_body_is_only_ever_events_however_it_is_laid_out() {
         let padding = "\n".repeat(padding);
         post(format!("\u{feff}\t[{event}]\t{padding}")).await.ok();
         post(format!("[]\n{{\"tenant\":\"other\"}}\t[]{padding}")).await.refused(400, "trailing characters");
-        post(format!("\n{padding}")).await.refused(422, "sequence");
+        post(format!("\u{feff}\n{padding}")).await.refused(422, "the body is empty");
     }
     let log = owner.get("/v1/sessions/s/log?after=1").await;
     assert_eq!(column(&log["entries"], "event"), json!(["small", "large"]));

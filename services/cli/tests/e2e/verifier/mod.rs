@@ -31,6 +31,10 @@ async fn work(tenant: &Tenant, name: &str, lines: usize) -> Session {
     session
 }
 
+async fn waits_because(session: &Session, words: &str) {
+    eventually(words, async || session.goal().await.unwrap()?.waiting_because.filter(|why| why.contains(words))).await;
+}
+
 async fn stopped(session: &Session) -> Goal {
     eventually("the goal to stop", async || session.goal().await.unwrap().filter(|goal| !goal.armed)).await
 }

@@ -2,7 +2,7 @@
 
 use goalpost_client::Client;
 use goalpost_schemas::QueueStatus;
-use goalpost_testkit::{ADMIN_TOKEN, Deployment, Service, Signal};
+use goalpost_testkit::{ADMIN_TOKEN, Deployment, Service, Signal, goalpost, outcome, scratch};
 
 use super::*;
 
@@ -53,12 +53,23 @@ async fn verifiers_share_fairly_and_come_and_go() {
     let gateway = deployment.serve("gateway", &[("GOALPOST_ADMIN_TOKEN", ADMIN_TOKEN)]).await;
     let deployments_provider = ScriptedProvider::answering(fine).await;
     let mut scene = Scene { deployment, gateway, _driver: driver, deployments_provider };
-    let verifier = scene.verifier().await;
+    let verifier = a_goal_says_that_no_verifier_runs(&scene).await;
     the_deployments_key_goes_to_its_own_provider_alone(&scene).await;
     a_newcomer_goes_ahead_of_a_backlog(&scene).await;
     a_verdict_outlives_a_restart_of_nats(&mut scene).await;
     let verifier = sigterm_hands_over_and_pays_for_no_call_twice(&scene, verifier).await;
     a_killed_verifiers_job_moves(&scene, verifier).await;
+}
+
+async fn a_goal_says_that_no_verifier_runs(scene: &Scene) -> Service {
+    let early = work(&scene.tenant(TenantSettings::default()).await, "early", 1).await;
+    waits_because(&early, "no verifier process").await;
+    let admin = [("GOALPOST_URL", scene.gateway.url.as_str()), ("GOALPOST_TOKEN", ADMIN_TOKEN)];
+    let doctor = outcome(goalpost(scratch().path()).envs(admin).arg("doctor")).await;
+    assert!(doctor.stdout.contains("no verifier process answers"), "{doctor:?}");
+    let verifier = scene.verifier().await;
+    completed(&early).await;
+    verifier
 }
 
 async fn the_deployments_key_goes_to_its_own_provider_alone(scene: &Scene) {

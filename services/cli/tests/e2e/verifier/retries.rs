@@ -35,6 +35,26 @@ async fn an_outage_disarms_nothing_and_a_retry_reads_its_evidence_from_the_store
 }
 
 #[tokio::test]
+async fn a_goal_says_why_its_verifier_is_slow() {
+    let failing = ScriptedProvider::answering(|_| (500, 0)).await;
+    let holding = ScriptedProvider::holding(fine).await;
+    let stack = Stack::shared().await;
+    let retried = work(&stack.tenant(failing.settings(json!({}))).await, "s", 1).await;
+    let capped = TenantSettings { max_verifications: Some(1), ..holding.settings(json!({})) };
+    let capped = stack.tenant(capped).await;
+    let running = work(&capped, "first", 1).await;
+    holding.until_calls(1).await;
+    let queued = work(&capped, "second", 1).await;
+
+    waits_because(&retried, "answered 500").await;
+    waits_because(&running, "has not answered yet").await;
+    waits_because(&queued, "queued for a free slot").await;
+    retried.pause(&Default::default()).await.unwrap();
+    holding.answers.close();
+    assert_eq!(completed(&queued).await.waiting_because, None);
+}
+
+#[tokio::test]
 async fn a_truncated_prompt_is_sent_again_smaller_and_both_calls_are_billed() {
     let provider = ScriptedProvider::answering(|_| (200, 4096)).await;
     let tenant = Stack::shared().await.tenant(provider.settings(json!({"input_usd_per_mtok": 1e6}))).await;

@@ -166,6 +166,7 @@ function banner(goal, { mayChange, change }) {
     {},
     h("div", { class: "headline" }, badge(state, tone), h("h2", { "aria-live": "polite" }, headline), waited),
     h("p", {}, withCode(detail)),
+    goal.waiting_because && h("p", {}, `Why: ${goal.waiting_because}.`),
     goal.phase !== "completed" && goal.feedback && h("p", { class: "feedback" }, withCode(goal.feedback)),
   );
   return h(
