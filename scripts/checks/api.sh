@@ -44,7 +44,9 @@ fuzz "$owner" 'tenant = "fuzzed", session = "s"' --include-path-regex '^/v1/sess
 # Without sessions, no URL that is made up for a tenant can ever be called.
 call "$admin" DELETE /v1/tenants/fuzzed
 # The fuzzer repeats its keys, and would take a deletion that is rightly not made twice for a fault.
-sed 's/"Idempotency-Key"/"Unused-Key"/' "$schema" >"$scratch/openapi.json"
+node -p 'JSON.stringify(require(process.argv[1]), (key, value) =>
+    key == "parameters" && Array.isArray(value) ? value.filter(({ name }) => name != "Idempotency-Key") : value)' \
+    "$schema" >"$scratch/openapi.json"
 schema=$scratch/openapi.json
 step "as the admin"
 fuzz "$admin" 'after = 0' --include-path-regex '^/v1/(tenants|status|usage|goals)' \
