@@ -21,6 +21,7 @@ pub fn read(message: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 
 /// The value and attachment of a message that is one line. This attachment may hold anything.
 pub fn split(line: &[u8]) -> (&[u8], &[u8]) {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
     memchr::memchr(b'\t', line).map_or((line, &[]), |tab| (&line[..tab], &line[tab + 1..]))
 }
 

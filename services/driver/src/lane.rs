@@ -162,8 +162,9 @@ impl Lane<'_> {
         let mut received = first;
         while let Some((shard, message)) = received.take() {
             bytes += message.length;
-            self.heard_a_host |= subjects::kind(&message.subject) == Kind::Events;
-            if subjects::kind(&message.subject) == Kind::Ping {
+            let kind = subjects::kind(&message.subject);
+            self.heard_a_host |= kind == Kind::Events;
+            if kind == Kind::Ping {
                 pings.push(reply_subject(&message));
             } else {
                 match Request::decode(shard, &message) {

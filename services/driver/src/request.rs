@@ -34,7 +34,8 @@ impl Request {
     }
 
     pub fn decode(shard: u8, message: &Message) -> Result<Self, Problem> {
-        let mut envelope = match subjects::kind(&message.subject) {
+        let kind = subjects::kind(&message.subject);
+        let mut envelope = match kind {
             Kind::Events => from_host(&message.payload)?,
             _ => from_service(&message.payload)?,
         };
@@ -44,7 +45,7 @@ impl Request {
             return Err(Problem::new(400, "wrong_subject", detail));
         }
         // A host's message may start a trace. For one of our own, its sender has chosen.
-        let is_traced = message.headers.is_some() || subjects::kind(&message.subject) == Kind::Events;
+        let is_traced = message.headers.is_some() || kind == Kind::Events;
         let span = if is_traced { process_span(message, &envelope, key) } else { Span::none() };
         let turns = take_turns(&mut envelope.input);
         Ok(Self { key, work: Work::Sent { envelope, turns }, reply_to: reply_subject(message), span })
@@ -79,7 +80,7 @@ fn process_span(message: &Message, envelope: &Envelope, key: SessionKey) -> Span
 fn from_service(payload: &[u8]) -> Result<Box<Envelope>, Problem> {
     let (envelope, body) = lines::split(payload);
     let mut envelope: Box<Envelope> = json::parse(envelope)?;
-    if let (Input::Events { events, .. }, [body @ .., b'\n']) = (&mut envelope.input, body)
+    if let Input::Events { events, .. } = &mut envelope.input
         && !body.is_empty()
     {
         *events = read_events(body)?;

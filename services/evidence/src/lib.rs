@@ -12,9 +12,7 @@ mod request;
 mod tamper;
 
 pub use digest::{call_for_storage, digest};
+use foldhash::{HashMap, HashSet};
 pub use output::excerpt;
 pub use protect::check_globs;
 pub use request::{Request, SYSTEM, answer_schema, request};
-
-type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
-type HashSet<T> = std::collections::HashSet<T, foldhash::fast::RandomState>;
