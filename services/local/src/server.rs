@@ -21,8 +21,12 @@ const RESTART_PAUSE: Duration = Duration::from_millis(500);
 
 /// A loopback port that nothing listens on now.
 pub fn free_port() -> Result<u16> {
-    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
-    (0..PORT_ATTEMPTS).map(|_| rand::random_range(PORTS)).find(is_free).context("no loopback port is free")
+    Ok(take_port()?.local_addr()?.port())
+}
+
+fn take_port() -> Result<TcpListener> {
+    let bind = |_| TcpListener::bind((Ipv4Addr::LOCALHOST, rand::random_range(PORTS))).ok();
+    (0..PORT_ATTEMPTS).find_map(bind).context("no loopback port is free")
 }
 
 /// How one kind of server is run.
@@ -49,6 +53,8 @@ pub struct Server<K> {
     pub options: Vec<String>,
     folder: PathBuf,
     port: u16,
+    /// Keeps others off the port until the first start, whose set-up can take seconds.
+    reservation: Option<TcpListener>,
     password: String,
     process: Option<Process>,
     kind: std::marker::PhantomData<K>,
@@ -58,10 +64,12 @@ impl<K: Kind> Server<K> {
     /// A server that keeps its files in `folder`. It does not run yet.
     pub fn new(folder: &Path) -> Result<Self> {
         files::create_folder(folder)?;
+        let reservation = take_port()?;
         Ok(Self {
             options: Vec::new(),
             folder: std::path::absolute(folder)?,
-            port: free_port()?,
+            port: reservation.local_addr()?.port(),
+            reservation: Some(reservation),
             password: files::secret(&folder.join("password"))?,
             process: None,
             kind: std::marker::PhantomData,
@@ -89,6 +97,7 @@ impl<K: Kind> Server<K> {
         // There is none to keep on the first start.
         fs::rename(&log_path, self.folder.join("previous.log")).ok();
         let log = files::open(&log_path)?;
+        self.reservation = None;
         let process = self.process.insert(Process::spawn(command.stdout(log.try_clone()?).stderr(log))?);
         let start = Instant::now();
         loop {

@@ -44,9 +44,10 @@ async fn postgres_needs_its_password_and_keeps_commits_through_a_crash_in_a_priv
 }
 
 #[tokio::test]
-async fn nats_refuses_a_client_without_the_password() {
+async fn nats_keeps_its_port_and_refuses_a_client_without_the_password() {
     let folder = tempfile::tempdir().unwrap();
     let mut nats = Nats::new(folder.path()).unwrap();
+    assert!(std::net::TcpListener::bind(("127.0.0.1", nats.port())).is_err(), "its port is kept until it starts");
     nats.start().await.unwrap();
     let mut stream = BufReader::new(tokio::net::TcpStream::connect(("127.0.0.1", nats.port())).await.unwrap());
     stream.write_all(b"CONNECT {}\r\nPING\r\n").await.unwrap();
