@@ -135,6 +135,9 @@ fn start() -> anyhow::Result<ExitCode> {
     let _telemetry = goalpost_telemetry::init(&cli.logging, name, level).map_err(exit::usage)?;
     // Services start threads of their own.
     let is_server = cli.command.server_name().is_some();
+    if is_server {
+        server::favour_batches();
+    }
     let runtime =
         if is_server { Builder::new_current_thread() } else { Builder::new_multi_thread() }.enable_all().build()?;
     let status = runtime.block_on(cli.command.run());

@@ -11,6 +11,7 @@ use futures::stream::FuturesUnordered;
 use goalpost_bus::Bus;
 use goalpost_store::Store;
 pub use operations::OperationsFlag;
+pub use threads::favour_batches;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -124,23 +125,24 @@ impl Services {
         let mut buses = Vec::new();
         let count =
             [roles.driver.is_some(), roles.verifier.is_some(), roles.gateway.is_some()].map(usize::from).iter().sum();
-        let mut prepare = async |name| -> Result<(Handle, Store, Bus)> {
-            let (threads, nats) = (threads::start(name, count)?, nats.clone());
+        let mut prepare = async |name, least_threads| -> Result<(Handle, Store, Bus)> {
+            let (threads, nats) = (threads::start(name, count, least_threads)?, nats.clone());
             let bus = threads.spawn(async move { Bus::connect(&nats).await }).await??;
             buses.push(bus.clone());
             Ok((threads, store.clone(), bus))
         };
         let mut running = Vec::new();
         if let Some(config) = roles.driver {
-            let (threads, store, bus) = prepare("driver").await?;
+            // With one thread, a core idles whenever two lanes have work at once.
+            let (threads, store, bus) = prepare("driver", 2).await?;
             running.push(Service::spawn("driver", &threads, |stop| goalpost_driver::run(config, store, bus, stop)));
         }
         if let Some(config) = roles.verifier {
-            let (threads, store, bus) = prepare("verifier").await?;
+            let (threads, store, bus) = prepare("verifier", 1).await?;
             running.push(Service::spawn("verifier", &threads, |stop| goalpost_verifier::run(config, store, bus, stop)));
         }
         if let Some((config, listener)) = roles.gateway {
-            let (threads, store, bus) = prepare("gateway").await?;
+            let (threads, store, bus) = prepare("gateway", 1).await?;
             running.push(Service::spawn("gateway", &threads, |stop| {
                 goalpost_gateway::run(config, store, bus, stop, listener)
             }));

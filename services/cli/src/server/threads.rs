@@ -2,11 +2,24 @@
 
 use tokio::runtime::{Builder, Handle};
 
-/// Starts this service's share of the cores, which runs until the process ends.
-pub fn start(service: &str, services_in_process: usize) -> std::io::Result<Handle> {
-    let threads = std::thread::available_parallelism()?.get() / services_in_process;
+/// Lets a running thread finish its batch, where a woken one would take its core. A free core is still taken at once.
+/// Threads and servers that are started afterwards inherit this.
+pub fn favour_batches() {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "neither nix nor rustix wraps this call")]
+    // SAFETY: Zeros are a valid `sched_param`, and the call only reads it. A refusal costs only speed.
+    unsafe {
+        nix::libc::sched_setscheduler(0, nix::libc::SCHED_BATCH, &std::mem::zeroed());
+    }
+}
+
+/// Starts this service's share of the cores, or `least` of them, which runs until the process ends.
+pub fn start(service: &str, services_in_process: usize, least: usize) -> std::io::Result<Handle> {
+    let cores = std::thread::available_parallelism()?.get();
+    let threads = (cores / services_in_process).max(least.min(cores));
+
     let mut builder = if threads > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let runtime = builder.worker_threads(threads.max(1)).thread_name(service).enable_all().build()?;
+    let runtime = builder.worker_threads(threads).thread_name(service).enable_all().build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new().name(service.into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
