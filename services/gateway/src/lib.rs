@@ -23,7 +23,6 @@ mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 pub use config::Config;
 use goalpost_bus::{Bus, subjects};
 use goalpost_schemas::Problem;
@@ -61,7 +60,7 @@ pub async fn run(
     if config.admin_token().is_none() {
         tracing::warn!("GOALPOST_ADMIN_TOKEN is not set, so this gateway cannot manage tenants or tokens");
     }
-    let commands = bus.client().subscribe(subjects::ALL_COMMANDS).await.context("cannot subscribe to commands")?;
+
     let (access, keeper) = access::Access::new(&config, store.clone());
     let gateway = Arc::new(Gateway {
         body_memory: api::BodyMemory::new(config.body_memory_bytes),
@@ -78,7 +77,7 @@ pub async fn run(
     let mut chores = JoinSet::new();
     chores.spawn(keeper.run());
     chores.spawn(send_beacons(gateway.clone()));
-    chores.spawn(live::relay_commands(gateway.clone(), commands));
+
     chores.spawn(live::watch_commands(gateway.clone()));
     chores.spawn(live::watch_logs(gateway.clone()));
     chores.spawn(webhooks::deliver_webhooks(gateway.clone()));

@@ -2,6 +2,7 @@
 
 mod log;
 mod poll;
+mod relay;
 mod tenant;
 mod watchers;
 
@@ -11,7 +12,8 @@ use futures::Stream;
 use goalpost_schemas::SessionKey;
 use goalpost_store::Head;
 pub use log::{follow_log, watch_logs};
-pub use poll::{News, Poll, relay_commands, release_polls, watch_commands};
+pub use poll::{Poll, release_polls};
+pub use relay::{News, watch_commands};
 pub use tenant::follow_commands;
 use tokio::sync::mpsc;
 pub use watchers::Watchers;

@@ -4,65 +4,16 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Bytes;
-use futures::StreamExt;
-use goalpost_bus::{Subscriber, subjects};
-use goalpost_schemas::{Command, Commands, SessionCommands, SessionKey};
+use goalpost_schemas::{Command, Commands, SessionKey};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
 
+use super::relay::News;
 use super::watchers::Watch;
 use crate::access::{Caller, RECHECK_INTERVAL};
 use crate::api::{Result, Written};
 use crate::{Gateway, metrics};
-
-/// The longest that a lost message delays a poll.
-const SWEEP_INTERVAL: Duration = Duration::from_secs(2);
-
-#[derive(Clone)]
-pub enum News {
-    /// What the driver published, not yet parsed.
-    Pushed(Bytes),
-    /// The highest `seq` that the session's row has issued.
-    Head(u64),
-}
-
-impl Default for News {
-    fn default() -> Self {
-        Self::Head(0)
-    }
-}
-
-pub async fn relay_commands(gateway: Arc<Gateway>, mut messages: Subscriber) {
-    while let Some(message) = messages.next().await {
-        if let Some((_, key)) = subjects::parse_commands(&message.subject) {
-            gateway.polls.tell(key, |news| {
-                *news = News::Pushed(message.payload);
-                true
-            });
-        }
-    }
-}
-
-pub async fn watch_commands(gateway: Arc<Gateway>) {
-    let (mut ticks, mut reconnections) = (crate::every(SWEEP_INTERVAL), gateway.bus.reconnections());
-    loop {
-        tokio::select! {
-            _ = ticks.tick() => {}
-            Ok(()) = reconnections.changed() => {}
-        }
-        super::sweep(&gateway, &gateway.polls, |news, head| match news {
-            News::Head(known) if *known >= head.command_seq => false,
-            News::Pushed(payload) if last_seq(payload) >= head.command_seq => false,
-            _ => {
-                *news = News::Head(head.command_seq);
-                true
-            }
-        })
-        .await;
-    }
-}
 
 /// Wakes every poll when the gateway stops, which spares each of them a wait on the shared token.
 pub async fn release_polls(gateway: &Gateway) {
@@ -76,11 +27,6 @@ struct Pushed<'a> {
     previous: u64,
     #[serde(borrow)]
     commands: &'a RawValue,
-}
-
-fn last_seq(payload: &[u8]) -> u64 {
-    let pushed = serde_json::from_slice::<SessionCommands>(payload).ok();
-    pushed.and_then(|pushed| pushed.commands.last().map(|command| command.seq)).unwrap_or(0)
 }
 
 pub struct Poll {
