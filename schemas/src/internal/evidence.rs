@@ -2,14 +2,34 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckResult, Hash};
+use crate::{CheckResult, Hash, json};
 
 /// The stored evidence of a successful turn. That of a call is its [`ToolCall`](crate::ToolCall).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TurnEvidence {
+    #[serde(default, skip_serializing)]
     pub diff: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<CheckResult>,
+}
+
+impl TurnEvidence {
+    /// A line of JSON and then the diff as it is, which spares escaping it and reading the escapes.
+    pub fn to_stored(&self) -> Vec<u8> {
+        let mut stored = Vec::with_capacity(self.diff.len() + 64);
+        json::append(&mut stored, self);
+        stored.push(b'\n');
+        stored.extend_from_slice(self.diff.as_bytes());
+        stored
+    }
+
+    pub fn from_stored(stored: &[u8]) -> serde_json::Result<Self> {
+        let stored = str::from_utf8(stored).map_err(serde::de::Error::custom)?;
+        let (line, diff) = stored.split_once('\n').unwrap_or((stored, ""));
+        let mut turn: Self = serde_json::from_str(line)?;
+        turn.diff.push_str(diff);
+        Ok(turn)
+    }
 }
 
 /// All that the state machine needs of a turn. Under 64 KiB, however large the turn.

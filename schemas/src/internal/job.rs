@@ -19,7 +19,7 @@ pub struct Job {
     pub id: JobId,
     pub asked_at: Millis,
     pub brief: Brief,
-    /// The JSON of the [`TurnEvidence`](super::TurnEvidence), when the driver had it at hand. It saves a read, no more,
+    /// The stored [`TurnEvidence`](super::TurnEvidence), when the driver had it at hand. It saves a read, no more,
     /// and travels as an attachment.
     #[serde(skip)]
     pub turn: Option<Box<[u8]>>,

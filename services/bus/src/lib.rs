@@ -4,8 +4,8 @@
 //! whatever is owed can be read from Postgres, so a lost message costs time and nothing else.
 
 mod connect;
-pub mod lines;
 mod outbox;
+pub mod parcels;
 mod replies;
 mod request;
 pub mod subjects;

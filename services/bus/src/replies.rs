@@ -1,7 +1,7 @@
 //! Replies between goalpost's own services. All that one commit owes one connection travel in one message.
 //!
 //! A request names `<inbox>.<number>` as its reply subject. The reply comes there alone, or on `<inbox>.all` among
-//! [lines](crate::lines), attached to its number.
+//! [parcels](crate::parcels), attached to its number.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Bus, lines};
+use crate::{Bus, parcels};
 
 const INBOXES: &str = "_INBOX.goalpost.";
 const MAX_SHARED_BYTES: usize = 32 * 1024;
@@ -65,7 +65,7 @@ async fn sort(mut messages: Subscriber, waiters: Waiters) {
     while let Some(message) = messages.next().await {
         match message.subject.rsplit('.').next() {
             Some("all") => {
-                for (number, reply) in lines::read(&message.payload) {
+                for (number, reply) in parcels::read(&message.payload) {
                     deliver(number, message.payload.slice_ref(reply));
                 }
             }
@@ -75,7 +75,7 @@ async fn sort(mut messages: Subscriber, waiters: Waiters) {
 }
 
 impl Bus {
-    /// Sends each reply, which is one line of JSON, to its subject. Hosts get a message of their own.
+    /// Sends each reply to its subject. Hosts get a message of their own.
     pub async fn reply_all(&self, replies: Vec<(&Subject, Vec<u8>)>) {
         let mut shared: HashMap<&str, Vec<u8>> = HashMap::new();
         for (subject, reply) in replies {
@@ -85,14 +85,14 @@ impl Bus {
                 self.tell(subject.clone(), reply, None).await;
                 continue;
             };
-            let lines = shared.entry(inbox).or_default();
-            lines::push(lines, &number, &reply);
-            if lines.len() > MAX_SHARED_BYTES {
-                self.tell(format!("{inbox}.all").into(), std::mem::take(lines), None).await;
+            let message = shared.entry(inbox).or_default();
+            parcels::push(message, &number, &reply);
+            if message.len() > MAX_SHARED_BYTES {
+                self.tell(format!("{inbox}.all").into(), std::mem::take(message), None).await;
             }
         }
-        for (inbox, lines) in shared.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-            self.tell(format!("{inbox}.all").into(), lines, None).await;
+        for (inbox, message) in shared.into_iter().filter(|(_, message)| !message.is_empty()) {
+            self.tell(format!("{inbox}.all").into(), message, None).await;
         }
     }
 }

@@ -11,7 +11,7 @@ use goalpost_schemas::{Problem, SessionKey};
 use tokio::time::Instant;
 
 use crate::outbox::{Request, TRACEPARENT, headers};
-use crate::{Bus, lines, subjects};
+use crate::{Bus, parcels, subjects};
 
 /// How long an input is resent: longer than a dead driver's partitions take to move. An envelope's deadline should
 /// be this far away.
@@ -34,7 +34,7 @@ impl Bus {
     pub async fn submit(&self, envelope: &Envelope) -> Result<Reply, Problem> {
         let shard = SessionKey::of(&envelope.tenant, &envelope.session).shard();
         let mut payload = Vec::with_capacity(512 + envelope.unread_events.len());
-        lines::push(&mut payload, envelope, &envelope.unread_events);
+        parcels::push(&mut payload, envelope, &envelope.unread_events);
         let (payload, limit) = (Bytes::from(payload), self.client().max_payload());
         if payload.len() + HEADER_BYTES > limit {
             let detail = format!("apart from its evidence, a request must fit a NATS message of {limit} bytes");

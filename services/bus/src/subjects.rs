@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use async_nats::Subject;
 use goalpost_schemas::{SHARDS, SessionKey, TenantId};
 
-/// [Lines](crate::lines) of `JobNews` after each commit that asks for or withdraws a verification.
+/// [Parcels](crate::parcels) of `JobNews` after each commit that asks for or withdraws a verification.
 pub const JOBS: &str = "goalpost.v1.jobs";
 /// Every session's `SessionCommands`.
 pub const ALL_COMMANDS: &str = "goalpost.v1.commands.>";

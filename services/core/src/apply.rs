@@ -1,5 +1,7 @@
 //! The fold from facts to state. It holds no rules: what a fact says, happens.
 
+use std::sync::Arc;
+
 use goalpost_schemas::{
     Actor, Claim, CommandKind, ItemStatus, Millis, Owner, Phase, Progress, Reason, Source, Timestamp, TodoStatus,
 };
@@ -120,7 +122,7 @@ impl GoalState {
             id: id.to_owned(),
             revision: 1,
             created_at: at,
-            terms: Terms::default(),
+            terms: Arc::default(),
             phase: Phase::Active,
             stopped: None,
             waiting: None,
@@ -188,7 +190,7 @@ impl GoalState {
             Fact::Judged { stalls, .. } => budget.stalls = *stalls,
             Fact::Resumed { limits, .. } => {
                 (budget.stalls, budget.failures, budget.retry_at) = (0, 0, None);
-                limits.iter().for_each(|limits| self.terms.limits.clone_from(limits));
+                limits.iter().for_each(|limits| Arc::make_mut(&mut self.terms).limits.clone_from(limits));
             }
             Fact::Spent { source: Source::Agent, usage, outside_goal: false, .. } => budget.usage.agent.add(usage),
             Fact::Spent { source: Source::Verifier, usage, outside_goal: false, .. } => {
@@ -240,7 +242,7 @@ impl GoalState {
         if terms.objective != self.terms.objective {
             self.notes.restatement = None;
         }
-        self.terms = terms.clone();
+        self.terms = terms.clone().into();
     }
 
     fn change_todo(&mut self, id: &str, kind: ItemKind, status: Option<TodoStatus>) {

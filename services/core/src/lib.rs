@@ -27,4 +27,5 @@ pub use fact::{Entry, Fact};
 pub use loops::check_loop;
 pub use prompt::first_prompt;
 pub use state::Session;
+pub use terms::Terms;
 pub use view::Summary;

@@ -85,7 +85,7 @@ impl Step {
     fn edit(&mut self, settings: &GoalSettings, ceilings: &Ceilings) -> Result<(), Problem> {
         let goal = self.goal_in(Phase::OPEN, "edit")?;
         let terms = goal.terms.changed(settings, ceilings)?;
-        if terms == goal.terms {
+        if terms == *goal.terms {
             return Ok(());
         }
         let attach = (terms.checks != goal.terms.checks)

@@ -2,6 +2,8 @@
 //!
 //! This is a stored format: add fields with defaults, and never rename one.
 
+use std::sync::Arc;
+
 use goalpost_schemas::internal::{Calls, TurnDigest};
 use goalpost_schemas::{
     CheckOutcome, Claim, Command, GoalUsage, Hash, ItemStatus, Millis, Owner, Phase, Progress, Reason, ReasonCode,
@@ -17,6 +19,7 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// Its JSON leaves out the goal's [terms](Self::terms), which can be large and seldom change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub(crate) tenant: TenantId,
@@ -72,7 +75,9 @@ pub(crate) struct Hold {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Stopwatch {
+    #[serde(skip_serializing_if = "is_default")]
     pub counted: Millis,
     pub since: Option<Millis>,
 }
@@ -104,7 +109,8 @@ pub(crate) struct GoalState {
     pub id: String,
     pub revision: u64,
     pub created_at: Millis,
-    pub terms: Terms,
+    #[serde(default, skip_serializing)]
+    pub terms: Arc<Terms>,
     pub phase: Phase,
     /// Present exactly when the goal is not armed.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -189,9 +195,12 @@ pub(crate) struct EndedTurn {
     pub seq: u64,
     pub digest: TurnDigest,
     /// Only a round can stall, and only the first time it is judged.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub may_stall: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub judged: bool,
     /// A turn has begun or a call has changed files since.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub outdated: bool,
 }
 
@@ -199,6 +208,7 @@ pub(crate) struct EndedTurn {
 pub(crate) struct Verification {
     pub seq: u64,
     pub asked_at: Millis,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub calls: Calls,
     pub fingerprint: Hash,
 }
@@ -206,6 +216,7 @@ pub(crate) struct Verification {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Seen {
     pub diff: Option<Hash>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub last_call: u64,
     pub fingerprint: Hash,
 }
@@ -325,6 +336,19 @@ impl Session {
             loops: Loops::default(),
             outbox: Vec::new(),
         }
+    }
+
+    /// The same allocation for as long as they stay the same.
+    pub fn terms(&self) -> Option<&Arc<Terms>> {
+        self.goal.as_ref().map(|goal| &goal.terms)
+    }
+
+    /// Completes a session that was read from its JSON.
+    pub fn with_terms(mut self, terms: Terms) -> Self {
+        if let Some(goal) = &mut self.goal {
+            goal.terms = terms.into();
+        }
+        self
     }
 
     /// The goal, unless it was completed or cleared.

@@ -7,6 +7,7 @@ use goalpost_schemas::{
 };
 
 use crate::state::{GoalState, ItemKind, ItemState, Session};
+use crate::terms::Terms;
 
 /// What sessions are listed and searched by.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,7 +90,7 @@ impl Session {
     /// The current goal, even if it was cleared.
     pub fn last_goal(&self) -> Option<Goal> {
         let goal = self.goal.as_ref()?;
-        let terms = goal.terms.clone();
+        let terms = Terms::clone(&goal.terms);
         Some(Goal {
             id: goal.id.clone(),
             session: self.id.clone(),

@@ -1,7 +1,7 @@
 //! What leaves a lane after its commit: jobs, commands and replies. Any of it may be lost, at the cost of time.
 
 use goalpost_bus::async_nats::Subject;
-use goalpost_bus::{Bus, lines, subjects};
+use goalpost_bus::{Bus, parcels, subjects};
 use goalpost_schemas::internal::{JobNews, Reply};
 use goalpost_schemas::{Problem, SessionCommands, SessionKey, json};
 
@@ -16,7 +16,7 @@ pub async fn announce(bus: &Bus, batch: &mut Batch, requests: &[Request]) {
     // Jobs go first, since they have the longest way ahead.
     let mut jobs = Vec::new();
     for (news, turn) in batch.drafts.values().filter_map(job_news) {
-        lines::push(&mut jobs, &news, turn);
+        parcels::push(&mut jobs, &news, turn);
         if jobs.len() > JOBS_MESSAGE_BYTES {
             publish_jobs(bus, std::mem::take(&mut jobs)).await;
         }
@@ -59,7 +59,7 @@ fn job_news(draft: &Draft) -> Option<(JobNews, &[u8])> {
         return was_dropped.then(|| (JobNews::Withdrawn { tenant, session: session.id().clone(), id }, &[][..]));
     };
     job.trace = draft.trace.clone();
-    let turn = draft.evidence.iter().find(|(seq, ..)| *seq == job.brief.turn).and_then(|(.., body)| body.json());
+    let turn = draft.evidence.iter().find(|(seq, ..)| *seq == job.brief.turn).and_then(|(.., body)| body.inline());
     Some((JobNews::Asked(job), turn.unwrap_or_default()))
 }
 

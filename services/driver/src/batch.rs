@@ -131,8 +131,10 @@ impl Batch {
         let began = Instant::now();
         lease.commit(writes).await?;
         METRICS.commit_seconds.observe(began.elapsed().as_secs_f64());
-        for (draft, size) in self.drafts.values_mut().zip(sizes) {
-            draft.cached.state_bytes = size.unwrap_or(draft.cached.state_bytes);
+        for (draft, sizes) in self.drafts.values_mut().zip(sizes) {
+            if let Some((state_bytes, terms_bytes)) = sizes {
+                draft.cached.note_written(state_bytes, terms_bytes);
+            }
             METRICS.count_committed(draft);
         }
         Ok(())
@@ -154,8 +156,12 @@ fn open_session(key: SessionKey, sent: Option<&Envelope>, loaded: Loaded) -> Res
     }
 }
 
-/// Returns the size of the session's state, if its row is written.
-fn add_writes<'a>(writes: &mut goalpost_store::Batch<'a>, key: SessionKey, draft: &'a Draft) -> Option<usize> {
+/// Returns the sizes of the session's state and terms, as far as they are written.
+fn add_writes<'a>(
+    writes: &mut goalpost_store::Batch<'a>,
+    key: SessionKey,
+    draft: &'a Draft,
+) -> Option<(usize, Option<usize>)> {
     let Cached { session, listing, seen, .. } = &*draft.cached;
     writes.purged.extend(draft.purged.then_some(key));
     writes.evidence_purged.extend(draft.evidence_purged.then_some(key));
@@ -177,8 +183,11 @@ fn add_writes<'a>(writes: &mut goalpost_store::Batch<'a>, key: SessionKey, draft
     } else if !draft.listing_changed {
         return None;
     }
-    let row = SessionRow::new(key, session, &seen.recent, listing.as_ref().filter(|_| draft.listing_changed));
-    let bytes = row.state_bytes();
+    let mut row = SessionRow::new(key, session, &seen.recent);
+    if let Some(listing) = listing.as_ref().filter(|_| draft.listing_changed) {
+        row = row.listed(listing, draft.cached.has_unstored_terms());
+    }
+    let bytes = (row.state_bytes(), row.terms_bytes());
     writes.sessions.push(row);
     Some(bytes)
 }

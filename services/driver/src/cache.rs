@@ -1,8 +1,10 @@
 //! The sessions that a lane used last, as they were committed.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 
-use goalpost_core::{Entry, Session};
+use goalpost_core::{Entry, Session, Terms};
 use goalpost_schemas::{Hash, SessionKey};
 use goalpost_store::{Listing, StoredSession};
 use lru::LruCache;
@@ -16,22 +18,39 @@ pub struct Cached {
     pub listing: Option<Listing>,
     pub seen: Seen,
     pub state_bytes: usize,
+    /// The terms that the row's column holds, and their size.
+    pub stored_terms: Option<(Arc<Terms>, usize)>,
 }
 
 impl Cached {
     pub fn new(session: Session) -> Self {
-        Self { session, listing: None, seen: Seen::default(), state_bytes: 0 }
+        Self { session, listing: None, seen: Seen::default(), state_bytes: 0, stored_terms: None }
+    }
+
+    pub fn has_unstored_terms(&self) -> bool {
+        let is_stored = |terms| self.stored_terms.as_ref().is_some_and(|(stored, _)| Arc::ptr_eq(stored, terms));
+        self.session.terms().is_some_and(|terms| !is_stored(terms))
+    }
+
+    pub fn note_written(&mut self, state_bytes: usize, terms_bytes: Option<usize>) {
+        self.state_bytes = state_bytes;
+        if let Some(bytes) = terms_bytes {
+            self.stored_terms = self.session.terms().map(|terms| (terms.clone(), bytes));
+        }
     }
 
     fn bytes(&self) -> usize {
-        2 * (size_of::<Self>() + self.state_bytes + self.seen.all.capacity() * size_of::<Hash>())
+        let terms_bytes = self.stored_terms.as_ref().map_or(0, |(_, bytes)| *bytes);
+        2 * (size_of::<Self>() + self.state_bytes + terms_bytes + self.seen.all.capacity() * size_of::<Hash>())
     }
 }
 
 impl From<StoredSession> for Cached {
-    fn from(StoredSession { session, state_bytes, wake_at, older_ids, recent_ids }: StoredSession) -> Self {
+    fn from(stored: StoredSession) -> Self {
+        let StoredSession { session, state_bytes, terms_bytes, wake_at, older_ids, recent_ids } = stored;
+        let stored_terms = session.terms().cloned().zip(terms_bytes);
         let seen = Seen { all: older_ids.into_iter().chain(recent_ids.iter().copied()).collect(), recent: recent_ids };
-        Self { listing: Some(Listing::of(&session, wake_at)), session, seen, state_bytes }
+        Self { listing: Some(Listing::of(&session, wake_at)), session, seen, state_bytes, stored_terms }
     }
 }
 

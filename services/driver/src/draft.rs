@@ -143,8 +143,10 @@ impl Draft {
                 let call = if let EventKind::ToolFinished(call) = &event.kind { Some(call) } else { None };
                 let body = match (stored_at(index), call) {
                     (Some(piece), _) => EvidenceBody::Blob(piece.blob),
-                    (None, Some(call)) => inline(&call_for_storage(call.clone())),
-                    (None, None) => inline(&turn_at(index)),
+                    (None, Some(call)) => EvidenceBody::Inline(json::bytes(&call_for_storage(call.clone()))),
+                    (None, None) => {
+                        EvidenceBody::Inline(turn_at(index).unwrap_or(&TurnEvidence::default()).to_stored())
+                    }
                 };
                 self.evidence.push((seq, call.is_some(), body));
             }
@@ -197,6 +199,7 @@ impl Draft {
 
     /// Settles what the session's row will hold.
     pub fn finish(&mut self, now: Millis) {
+        let has_new_terms = self.cached.has_unstored_terms();
         let Cached { session, listing, seen, .. } = &mut *self.cached;
         if session.log_seq() == 0 {
             return;
@@ -205,20 +208,15 @@ impl Draft {
         let (stored, wanted) = (listing.as_ref().and_then(|listing| listing.wake_at), session.wake_at());
         let will_do = |at: &Millis| *at > now && session.in_progress() && wanted.is_none_or(|wanted| *at <= wanted);
         let wake_at = stored.filter(will_do).or(wanted);
-        let has_new_words =
-            self.entries.iter().any(|entry| matches!(entry.fact, Fact::GoalSet { .. } | Fact::Edited { .. }));
-        let current = match listing.as_ref().filter(|_| !has_new_words) {
+
+        let current = match listing.as_ref().filter(|_| !has_new_terms) {
             Some(old) => Some(Listing::with_search(session, wake_at, old.search.clone())),
             None => Some(Listing::of(session, wake_at)),
         };
-        self.listing_changed = *listing != current;
+        self.listing_changed = has_new_terms || *listing != current;
         *listing = current;
         if !self.entries.is_empty() {
             self.overflowing_ids = seen.overflow();
         }
     }
-}
-
-fn inline(evidence: &impl serde::Serialize) -> EvidenceBody {
-    EvidenceBody::Json(json::bytes(evidence))
 }

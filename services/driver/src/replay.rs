@@ -64,8 +64,9 @@ pub async fn replay(store: &Store, only_check: bool) -> Result<Replayed> {
             repairs.extend(fold.and_then(|fold| fold.repair(*key, row.and_then(|row| row.as_ref().ok()))));
         }
         if let Some(lease) = &mut lease {
-            let sessions =
-                repairs.iter().map(|(key, session, ids, listing)| SessionRow::new(*key, session, ids, Some(listing)));
+            let sessions = repairs
+                .iter()
+                .map(|(key, session, ids, listing)| SessionRow::new(*key, session, ids).listed(listing, true));
             lease.commit(Batch { sessions: sessions.collect(), ..Batch::default() }).await?;
             lease.renew().await?;
             report.rebuilt += repairs.len() as u64;

@@ -2,7 +2,7 @@
 
 use goalpost_bus::async_nats::Subject;
 use goalpost_bus::subjects::{self, Kind};
-use goalpost_bus::{Message, lines, traceparent_of};
+use goalpost_bus::{Message, parcels, traceparent_of};
 use goalpost_schemas::internal::{Envelope, Input, TurnEvidence};
 use goalpost_schemas::{
     EventBatch, EventKind, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionKey, admit, json, read_events,
@@ -78,7 +78,7 @@ fn process_span(message: &Message, envelope: &Envelope, key: SessionKey) -> Span
 }
 
 fn from_service(payload: &[u8]) -> Result<Box<Envelope>, Problem> {
-    let (envelope, body) = lines::split(payload);
+    let (envelope, body) = parcels::read(payload).next().unwrap_or_default();
     let mut envelope: Box<Envelope> = json::parse(envelope)?;
     if let Input::Events { events, .. } = &mut envelope.input
         && !body.is_empty()

@@ -53,7 +53,7 @@ impl Piece {
     fn prepare(self, protect: &[String]) -> (Vec<u8>, Option<TurnDigest>) {
         match self {
             Self::Call(call) => (json::bytes(&call_for_storage(call)), None),
-            Self::Turn(turn) => (json::bytes(&turn), Some(digest(&turn, protect))),
+            Self::Turn(turn) => (turn.to_stored(), Some(digest(&turn, protect))),
         }
     }
 }

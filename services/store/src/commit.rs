@@ -12,7 +12,7 @@ use tokio_postgres::types::ToSql;
 use crate::{Lease, Result, bigint, hash_uuid, key_uuid};
 
 const SEARCHED_BYTES: usize = 300;
-const PARAMETERS: usize = 48;
+const PARAMETERS: usize = 55;
 
 /// The columns that sessions are found by. They seldom change, and a commit that leaves them alone is cheaper.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,14 +55,27 @@ pub struct SessionRow<'a> {
     key: SessionKey,
     session: &'a Session,
     recent_ids: &'a [Hash],
-    /// Present for a new session, and when it changed.
+    /// Present for a new session, and when it or the terms changed.
     listing: Option<&'a Listing>,
     state: String,
+    /// Present when they changed.
+    terms: Option<String>,
 }
 
 impl<'a> SessionRow<'a> {
-    pub fn new(key: SessionKey, session: &'a Session, recent_ids: &'a [Hash], listing: Option<&'a Listing>) -> Self {
-        Self { key, session, recent_ids, listing, state: json::write(session) }
+    /// Writes the state of a session that has a row, and leaves the rest of that row alone.
+    pub fn new(key: SessionKey, session: &'a Session, recent_ids: &'a [Hash]) -> Self {
+        Self { key, session, recent_ids, listing: None, state: json::write(session), terms: None }
+    }
+
+    /// Writes the listing too, and makes the row if there is none.
+    pub fn listed(self, listing: &'a Listing, with_terms: bool) -> Self {
+        let terms = self.session.terms().filter(|_| with_terms).map(json::write);
+        Self { listing: Some(listing), terms, ..self }
+    }
+
+    pub fn terms_bytes(&self) -> Option<usize> {
+        self.terms.as_ref().map(String::len)
     }
 
     pub fn state_bytes(&self) -> usize {
@@ -71,7 +84,7 @@ impl<'a> SessionRow<'a> {
 }
 
 pub enum EvidenceBody {
-    Json(Vec<u8>),
+    Inline(Vec<u8>),
     Blob(Hash),
 }
 
@@ -104,7 +117,7 @@ pub struct Batch<'a> {
 
 impl Lease {
     /// Fails, and writes nothing, if the lease was lost. After a timeout or a lost connection its fate is unknown.
-    pub async fn commit(&mut self, mut batch: Batch<'_>) -> Result<()> {
+    pub async fn commit(&mut self, batch: Batch<'_>) -> Result<()> {
         static CALL: LazyLock<String> = LazyLock::new(|| {
             let parameters: Vec<String> = (1..=PARAMETERS).map(|number| format!("${number}")).collect();
             format!("SELECT commit_batch({})", parameters.join(", "))
@@ -114,9 +127,10 @@ impl Lease {
                 &$rows.iter().map(|$row| $value).collect::<Vec<_>>()
             };
         }
-        batch.sessions.sort_by_key(|row| row.listing.is_none());
+
         let Batch { sessions, log, seen, evidence, replies, usage, webhooks, .. } = &batch;
-        let puts: Vec<_> = sessions.iter().map_while(|row| Some((row, row.listing?))).collect();
+        let puts: Vec<_> = sessions.iter().filter_map(|row| Some((row, row.listing?))).collect();
+        let updates: Vec<_> = sessions.iter().filter(|row| row.listing.is_none()).collect();
         let parameters: [&(dyn ToSql + Sync); PARAMETERS] = [
             &self.token,
             &self.batch,
@@ -134,13 +148,20 @@ impl Lease {
             column!(puts, (_, listing) => listing.wake_at.map(bigint)),
             column!(puts, (_, listing) => listing.in_progress),
             column!(puts, (_, listing) => listing.has_loops),
-            column!(sessions, row => key_uuid(row.key)),
-            column!(sessions, row => bigint(row.session.log_seq())),
-            column!(sessions, row => bigint(row.session.command_seq())),
-            column!(sessions, row => bigint(row.session.updated_at())),
-            column!(sessions, row => row.session.job_id().is_some()),
-            column!(sessions, row => packed(row.recent_ids)),
-            column!(sessions, row => &row.state),
+            column!(puts, (row, _) => &row.terms),
+            column!(puts, (row, _) => bigint(row.session.log_seq())),
+            column!(puts, (row, _) => bigint(row.session.command_seq())),
+            column!(puts, (row, _) => bigint(row.session.updated_at())),
+            column!(puts, (row, _) => row.session.job_id().is_some()),
+            column!(puts, (row, _) => packed(row.recent_ids)),
+            column!(puts, (row, _) => &row.state),
+            column!(updates, row => key_uuid(row.key)),
+            column!(updates, row => bigint(row.session.log_seq())),
+            column!(updates, row => bigint(row.session.command_seq())),
+            column!(updates, row => bigint(row.session.updated_at())),
+            column!(updates, row => row.session.job_id().is_some()),
+            column!(updates, row => packed(row.recent_ids)),
+            column!(updates, row => &row.state),
             column!(log, (key, ..) => key_uuid(*key)),
             column!(log, (_, session, _) => bigint(session.log_seq())),
             column!(log, (_, session, _) => bigint(session.updated_at())),
@@ -152,7 +173,7 @@ impl Lease {
             column!(evidence, (_, seq, ..) => bigint(*seq)),
             column!(evidence, (_, _, is_call, _) => *is_call),
             column!(evidence, (.., body) => body.blob().map(hash_uuid)),
-            column!(evidence, (.., body) => body.json()),
+            column!(evidence, (.., body) => body.inline()),
             column!(replies, (key, ..) => key_uuid(*key)),
             column!(replies, (_, request, _) => hash_uuid(*request)),
             column!(replies, (.., reply) => *reply),
@@ -174,8 +195,8 @@ impl Lease {
 }
 
 impl EvidenceBody {
-    pub fn json(&self) -> Option<&[u8]> {
-        if let Self::Json(json) = self { Some(json) } else { None }
+    pub fn inline(&self) -> Option<&[u8]> {
+        if let Self::Inline(body) = self { Some(body) } else { None }
     }
 
     fn blob(&self) -> Option<Hash> {

@@ -32,7 +32,7 @@ impl Store {
         let query = client.prepare_cached(&format!("{BODIES} AND e.seq = $2 AND NOT e.is_call")).await?;
         let row = client.query_opt(&query, &[&key_uuid(key), &bigint(seq)]).await?;
         let body = row.as_ref().and_then(|row| row.get::<_, Option<&[u8]>>("body"));
-        Ok(body.map(serde_json::from_slice).transpose()?)
+        Ok(body.map(TurnEvidence::from_stored).transpose()?)
     }
 
     /// The newest of these calls that fit in about `max_bytes`, oldest first, each with its `seq`.

@@ -17,7 +17,7 @@ impl Store {
     /// One page of the verifications that are out, and where the next begins. A row that cannot be read strands no other.
     pub async fn owed_jobs(&self, after: Option<SessionKey>) -> Result<(Vec<Job>, Option<SessionKey>)> {
         let query = format!(
-            "SELECT key, format, state FROM sessions
+            "SELECT key, format, state, terms FROM sessions
              WHERE phase = 'active' AND code IS NULL AND verifying AND key > $1 ORDER BY key LIMIT {JOBS_PER_PAGE}"
         );
         let client = self.client().await?;

@@ -46,6 +46,8 @@ pub struct Outage {
 pub struct StoredSession {
     pub session: Session,
     pub state_bytes: usize,
+    /// The size of the goal's terms, if they have a column to themselves.
+    pub terms_bytes: Option<usize>,
     pub wake_at: Option<Millis>,
     pub older_ids: Vec<Hash>,
     pub recent_ids: Vec<Hash>,
@@ -115,7 +117,7 @@ impl Lease {
         let query = "
             SELECT format, state, wake_at, recent_ids,
                    CASE WHEN state IS NOT NULL THEN (SELECT string_agg(ids, '') FROM seen WHERE key = wanted.key) END,
-                   EXISTS (SELECT FROM tenants WHERE id = wanted.tenant AND deleted_at IS NULL)
+                   EXISTS (SELECT FROM tenants WHERE id = wanted.tenant AND deleted_at IS NULL), terms
             FROM unnest($1::uuid[], $2::text[]) WITH ORDINALITY AS wanted (key, tenant, place)
             LEFT JOIN sessions USING (key) ORDER BY place";
         let keys: Vec<Uuid> = sessions.iter().map(|(key, _)| key_uuid(*key)).collect();
@@ -125,6 +127,7 @@ impl Lease {
                 let wake_at = row.get::<_, Option<i64>>(2).map(|at| at as u64);
                 Box::new(StoredSession {
                     state_bytes: row.get::<_, &str>(1).len(),
+                    terms_bytes: row.get::<_, Option<&str>>(6).map(str::len),
                     session,
                     wake_at,
                     recent_ids: hashes(row.get(3)),

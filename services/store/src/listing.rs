@@ -47,14 +47,16 @@ impl Store {
                 ) AS found
                 WHERE ($1::text IS NULL OR tenants.id = $1) AND deleted_at IS NULL
                 ORDER BY goal_created_at DESC, key DESC LIMIT $7 + 1
+            ), measured AS (
+                SELECT page.*, format, state, terms,
+                       row_number() OVER newest <= $7 AND sum(bytes) OVER newest - bytes < $8 AS fits
+                FROM page JOIN sessions USING (key),
+                     LATERAL (SELECT octet_length(state) + coalesce(octet_length(terms), 0) AS bytes) AS size
+                WINDOW newest AS (ORDER BY page.goal_created_at DESC, key DESC)
             )
-            SELECT page.*, format, CASE
-                WHEN row_number() OVER newest <= $7 AND sum(octet_length(state)) OVER newest - octet_length(state) < $8
-                THEN state
-            END AS state
-            FROM page JOIN sessions USING (key)
-            WINDOW newest AS (ORDER BY page.goal_created_at DESC, key DESC)
-            ORDER BY page.goal_created_at DESC, key DESC";
+            SELECT goal_created_at, key, format,
+                   CASE WHEN fits THEN state END AS state, CASE WHEN fits THEN terms END AS terms
+            FROM measured ORDER BY goal_created_at DESC, key DESC";
         let (tenant, code) = (filter.tenant.map(TenantId::as_str), filter.code.map(ReasonCode::as_str));
         let phases: Vec<&str> = filter.phases.iter().map(|phase| phase.as_str()).collect();
         let text = filter.text.map(|text| goalpost_schemas::text::one_line(text, usize::MAX).to_lowercase());
@@ -84,7 +86,7 @@ impl Store {
         from: Option<SessionKey>,
         limit: usize,
     ) -> Result<Vec<Session>> {
-        let query = "SELECT format, state FROM sessions
+        let query = "SELECT format, state, terms FROM sessions
                      WHERE has_loops AND ($1::text IS NULL OR tenant = $1) AND key >= $2 ORDER BY key LIMIT $3";
         let (tenant, from) = (tenant.map(TenantId::as_str), from.map_or(Uuid::nil(), key_uuid));
         self.client().await?.query(query, &[&tenant, &from, &(limit as i64)]).await?.iter().map(read_session).collect()
@@ -107,7 +109,7 @@ impl Store {
     /// Sessions that do not exist are left out.
     pub async fn sessions(&self, keys: &[SessionKey]) -> Result<Vec<Session>> {
         let keys: Vec<Uuid> = keys.iter().copied().map(key_uuid).collect();
-        let query = "SELECT format, state FROM sessions WHERE key = ANY ($1)";
+        let query = "SELECT format, state, terms FROM sessions WHERE key = ANY ($1)";
         self.client().await?.query(query, &[&keys]).await?.iter().map(read_session).collect()
     }
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::{Error, Result, Store, key_uuid, uuid_key};
 
-/// The version of the JSON in `sessions.state` and `log.entries`.
+/// The version of the JSON in `sessions.state`, `sessions.terms` and `log.entries`.
 const FORMAT: i16 = 1;
 
 /// How far a session's log and commands have come.
@@ -22,7 +22,7 @@ pub struct Head {
 impl Store {
     pub async fn session(&self, key: SessionKey) -> Result<Option<Session>> {
         let client = self.client().await?;
-        let query = client.prepare_cached("SELECT format, state FROM sessions WHERE key = $1").await?;
+        let query = client.prepare_cached("SELECT format, state, terms FROM sessions WHERE key = $1").await?;
         client.query_opt(&query, &[&key_uuid(key)]).await?.as_ref().map(read_session).transpose()
     }
 
@@ -39,9 +39,11 @@ impl Store {
     }
 }
 
-/// Decodes a row that has the columns `format` and `state`.
+/// Decodes a row that has the columns `format`, `state` and `terms`. Where that last is null, the state is whole.
 pub(crate) fn read_session(row: &Row) -> Result<Session> {
-    read_json(row, "state")
+    let session: Session = read_json(row, "state")?;
+    let is_whole = row.get::<_, Option<&str>>("terms").is_none();
+    Ok(if is_whole { session } else { session.with_terms(read_json(row, "terms")?) })
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use goalpost_bus::async_nats::Subject;
-use goalpost_bus::{Bus, Message, lines};
+use goalpost_bus::{Bus, Message, parcels};
 use goalpost_schemas::internal::{Job, JobId};
 use goalpost_schemas::{Hash, Millis, SessionId, TenantId, VerifierSettings, json};
 use serde::de::DeserializeOwned;
@@ -24,7 +24,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 pub struct WorkerId(pub u64);
 
 impl WorkerId {
-    /// Where it receives lines of [`Assignment`].
+    /// Where it receives parcels of [`Assignment`].
     pub fn subject(self) -> String {
         format!("goalpost.v1.verify.work.{:016x}", self.0)
     }
@@ -123,8 +123,8 @@ pub fn read<T: DeserializeOwned>(message: &Message) -> Option<T> {
 }
 
 /// Each value with its attachment, if it has one.
-pub fn read_lines<T: DeserializeOwned>(message: &Message) -> impl Iterator<Item = (T, Option<Box<[u8]>>)> {
-    lines::read(&message.payload)
+pub fn read_parcels<T: DeserializeOwned>(message: &Message) -> impl Iterator<Item = (T, Option<Box<[u8]>>)> {
+    parcels::read(&message.payload)
         .map_while(|(value, attached)| Some((decode(message, value)?, (!attached.is_empty()).then(|| attached.into()))))
 }
 

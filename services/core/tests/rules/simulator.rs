@@ -299,7 +299,9 @@ fn simulate(seed: u64) -> usize {
     let session = &world.script.session;
     assert!(settles, "no progress: {:?} {:?}", session.goal(), session.loops());
     assert_eq!(&world.script.replayed(), session, "replay differs");
-    assert_eq!(&serde_json::from_str::<Session>(&serde_json::to_string(session).unwrap()).unwrap(), session);
+    let stored: Session = serde_json::from_str(&serde_json::to_string(session).unwrap()).unwrap();
+    let terms = serde_json::from_str(&serde_json::to_string(&session.terms().cloned().unwrap_or_default()).unwrap());
+    assert_eq!(&stored.with_terms(terms.unwrap()), session);
     world.completions
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, stream};
-use goalpost_bus::{Bus, Message, lines, subjects};
+use goalpost_bus::{Bus, Message, parcels, subjects};
 use goalpost_schemas::internal::{Brief, Job, JobNews};
 use goalpost_schemas::{Millis, TenantId, TenantSettings};
 use goalpost_store::{Result, Store};
@@ -109,7 +109,7 @@ impl Dispatcher {
         for message in batch {
             match message.subject.as_str() {
                 subjects::JOBS => {
-                    for (mut news, turn) in messages::read_lines(&message) {
+                    for (mut news, turn) in messages::read_parcels(&message) {
                         if let JobNews::Asked(job) = &mut news {
                             job.turn = turn;
                         }
@@ -245,11 +245,11 @@ fn owed_jobs(store: Store) -> impl Stream<Item = Result<Vec<Job>>> {
 /// A job that fits no message could never be delivered, so it is sent bare, to be failed.
 fn append(batch: &mut Vec<u8>, assignment: Assignment, max_bytes: usize) {
     let start = batch.len();
-    lines::push(batch, &assignment, assignment.turn.as_deref().unwrap_or_default());
+    parcels::push(batch, &assignment, assignment.turn.as_deref().unwrap_or_default());
     if batch.len() - start > max_bytes {
         batch.truncate(start);
         let job = Job { brief: Brief::default(), ..Job::clone(&assignment.job) }.into();
         let give_up = Some("the goal's items are too large for a NATS message; shorten them".to_owned());
-        lines::push(batch, &Assignment { job, give_up, ..assignment }, &[]);
+        parcels::push(batch, &Assignment { job, give_up, ..assignment }, &[]);
     }
 }

@@ -89,7 +89,7 @@ impl Attempts {
         inline: Option<Box<[u8]>>,
         window: u64,
     ) -> anyhow::Result<Option<Question>> {
-        let inline: Option<TurnEvidence> = inline.and_then(|turn| serde_json::from_slice(&turn).ok());
+        let inline = inline.and_then(|turn| TurnEvidence::from_stored(&turn).ok());
         if let (Some(turn), None) = (&inline, job.brief.calls) {
             return Ok(Some(provider.question(&job.brief, turn, &[], window)));
         }

@@ -66,7 +66,7 @@ impl Worker {
         while self.slots > 0 || !self.tasks.is_empty() {
             tokio::select! {
                 Some(message) = work.next() => {
-                    self.start(messages::read_lines(&message).map(|(sent, turn)| Assignment { turn, ..sent }));
+                    self.start(messages::read_parcels(&message).map(|(sent, turn)| Assignment { turn, ..sent }));
                 }
                 Some(assignments) = self.from_own_dispatcher.recv() => self.start(assignments),
                 Some(first) = self.tasks.join_next() => self.report_ended(first?).await?,

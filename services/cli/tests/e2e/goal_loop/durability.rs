@@ -23,7 +23,12 @@ async fn replay_rebuilds_the_round_count_and_the_known_events() {
     let replay = async |flags: &[&str]| outcome(deployment.command().arg("replay").args(flags)).await;
     assert_eq!(replay(&["--check"]).await.status, Some(0));
     let database = Database::at(&deployment.postgres.url()).await;
-    for damage in ["UPDATE sessions SET state = '{'", "UPDATE sessions SET wake_at = NULL", "TRUNCATE sessions, seen"] {
+    for damage in [
+        "UPDATE sessions SET state = '{'",
+        "UPDATE sessions SET terms = '{}'",
+        "UPDATE sessions SET wake_at = NULL",
+        "TRUNCATE sessions, seen",
+    ] {
         database.run(damage).await;
         let checked = replay(&["--check"]).await;
         assert!(checked.status == Some(1) && checked.stdout.contains(&format!("{}/s: ", tenant.id)), "{damage}");

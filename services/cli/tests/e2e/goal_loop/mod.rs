@@ -3,6 +3,7 @@
 mod durability;
 mod input;
 mod known_faults;
+mod storage;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
