@@ -124,6 +124,10 @@ impl GeneratorHealth {
         };
         Self { cores, p99_lateness_ms, unsent_turns, limit }
     }
+
+    pub fn is_saturated(&self) -> bool {
+        self.cores >= SATURATED_CORES
+    }
 }
 
 /// What happened since the point before.

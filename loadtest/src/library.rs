@@ -39,11 +39,12 @@ pub fn load(name_or_path: &str, changes: &[String]) -> anyhow::Result<Scenario> 
             format!("`{name_or_path}` is neither a shipped scenario ({}) nor a readable file", names.join(", "))
         })?,
     };
-    parse(&text, changes).with_context(|| format!("scenario {name_or_path}"))
+    parse(name_or_path, &text, changes).with_context(|| format!("scenario {name_or_path}"))
 }
 
-fn parse(text: &str, changes: &[String]) -> anyhow::Result<Scenario> {
+fn parse(name: &str, text: &str, changes: &[String]) -> anyhow::Result<Scenario> {
     let mut table: Table = text.parse()?;
+    table.entry("description").or_insert(name.into());
     changes.iter().try_for_each(|change| apply(&mut table, change))?;
     let mut scenario: Scenario = table.try_into()?;
     scenario.check()?;
@@ -79,7 +80,7 @@ mod tests {
     use super::*;
 
     fn refusal(text: &str) -> String {
-        format!("{:#}", parse(text, &[]).unwrap_err())
+        format!("{:#}", parse("mine.toml", text, &[]).unwrap_err())
     }
 
     #[test]
@@ -92,10 +93,10 @@ mod tests {
     #[test]
     fn changes_set_and_remove_fields_of_a_file_as_windows_saves_it() {
         let changes = ["llm.latency=250ms", "sessions=3", "rate=", "local.environment.GOALPOST_X=7"].map(String::from);
-        let scenario = parse("\u{feff}rate = 5\r\n\r\nsessions = 9\r\n", &changes).unwrap();
+        let scenario = parse("mine.toml", "\u{feff}rate = 5\r\n\r\nsessions = 9\r\n", &changes).unwrap();
         assert_eq!((scenario.sessions, scenario.rate), (Some(3), None));
         assert_eq!(scenario.llm.latency.0, Duration::from_millis(250));
-        assert_eq!(scenario.description, " (changed: llm.latency=250ms, sessions=3)");
+        assert_eq!(scenario.description, "mine.toml (changed: llm.latency=250ms, sessions=3)");
         assert_eq!(scenario.local.environment["GOALPOST_X"], "7");
     }
 

@@ -45,11 +45,60 @@ impl Bracket {
     }
 }
 
-impl Search {
-    fn holds(&self, run: &Figures) -> bool {
-        let is_quick = run.latency.total.p99_ms <= self.p99.as_secs_f64() * 1000.0;
-        run.passed() && is_quick && run.generator.unsent_turns == 0 && run.rounds_per_s >= KEPT_UP * run.offered_per_s
+/// Why a rate did not hold.
+#[derive(Clone, Copy, PartialEq)]
+enum Miss {
+    Faults,
+    Quota,
+    Throttled,
+    Generator,
+    Latency,
+    Backlog,
+}
+
+impl Miss {
+    fn cause(self) -> &'static str {
+        match self {
+            Self::Faults => "wrong or no answers",
+            Self::Quota => "the provider's quota",
+            Self::Throttled => "a tenant's cap on requests",
+            Self::Generator => "the generator",
+            Self::Latency => "p99",
+            Self::Backlog => "a growing backlog",
+        }
     }
+
+    /// More replicas would not have helped.
+    fn is_external(self) -> bool {
+        matches!(self, Self::Quota | Self::Throttled | Self::Generator)
+    }
+}
+
+impl Search {
+    fn miss(&self, run: &Figures) -> Option<Miss> {
+        let is_slow = run.latency.total.p99_ms > self.p99.as_secs_f64() * 1000.0;
+        let is_behind = run.generator.unsent_turns > 0
+            || falls_behind(run.offered_per_s, run.rounds_per_s, run.seconds, run.latency.total.p50_ms);
+        match () {
+            () if !run.passed() => Some(Miss::Faults),
+            () if !is_slow && !is_behind => None,
+            () if run.llm.over_quota > 0 => Some(Miss::Quota),
+            () if run.throttled_requests > 0 => Some(Miss::Throttled),
+            () if run.generator.is_saturated() => Some(Miss::Generator),
+            () if is_slow => Some(Miss::Latency),
+            () => Some(Miss::Backlog),
+        }
+    }
+
+    fn holds(&self, run: &Figures) -> bool {
+        self.miss(run).is_none()
+    }
+}
+
+/// The rounds under way at a window's two ends differ by chance, which at low rates would pass for a backlog.
+fn falls_behind(offered_per_s: f64, rounds_per_s: f64, seconds: f64, round_ms: f64) -> bool {
+    let three_deviations = 3.0 * (2.0 * offered_per_s * round_ms / 1000.0).sqrt();
+    rounds_per_s < KEPT_UP * offered_per_s && (offered_per_s - rounds_per_s) * seconds > three_deviations
 }
 
 pub async fn search(setting: &Setting, scenario: &Scenario, search: &Search) -> anyhow::Result<Report> {
@@ -75,13 +124,21 @@ pub async fn search(setting: &Setting, scenario: &Scenario, search: &Search) -> 
 fn report(search: &Search, runs: &[(f64, Figures)], status: &Status) -> Report {
     let target = humantime::format_duration(search.p99);
     let best = runs.iter().rfind(|(_, run)| search.holds(run));
-    let title = match best {
+    let above_best = runs.iter().rev().map_while(|(_, run)| search.miss(run));
+    let external_limit = above_best.last().filter(|miss| miss.is_external());
+    let mut title = match best {
         Some((rate, _)) => format!("The highest rate with a p99 within {target} is {} turns/s", number(*rate)),
         None => format!("No rate had a p99 within {target}"),
     };
+    if let Some(limit) = external_limit {
+        title += &format!(". The limit was {}; lift it to learn how many replicas a load needs", limit.cause());
+    }
     let figures: Vec<_> = runs.iter().map(|(_, run)| run).collect();
     let mut report = Report::new(title, figures.iter().all(|run| run.faults.total() == 0), figures);
-    let name = |rate: f64, run| format!("{} {}", number(rate), if search.holds(run) { "held" } else { "missed" });
+    let name = |rate: f64, run| match search.miss(run) {
+        None => format!("{} held", number(rate)),
+        Some(miss) => format!("{} missed: {}", number(rate), miss.cause()),
+    };
     report.tables = summary_of("Turns/s", runs.iter().map(|(rate, run)| (name(*rate, run), run)));
     let line = |name: &str, value: &dyn Fn(&Figures) -> f64| {
         (name.to_owned(), runs.iter().map(|(rate, run)| (*rate, value(run))).collect())
@@ -92,7 +149,7 @@ fn report(search: &Search, runs: &[(f64, Figures)], status: &Status) -> Report {
         vec![plot("Latency, ms", latency), plot("Rounds a second", vec![line("achieved", &|run| run.rounds_per_s)])];
     if let Some((rate, run)) = best {
         let load = search.plan_for.unwrap_or(*rate);
-        let needs = plan(run, status, *rate, load);
+        let needs = plan(run, status, external_limit.is_none().then_some(*rate), load);
         let mut table = Table::new([&format!("To serve {} turns/s", number(load)), "needed"]);
         needs.iter().for_each(|(name, amount)| {
             table.row(name, [if amount.fract() == 0.0 { count(*amount as u64) } else { number(*amount) }])
@@ -104,22 +161,26 @@ fn report(search: &Search, runs: &[(f64, Figures)], status: &Status) -> Report {
     report
 }
 
-/// Scales what the best run used to `load`, in proportion.
-fn plan(run: &Figures, status: &Status, highest_rate: f64, load: f64) -> Vec<(String, f64)> {
+/// Scales what the best run used to `load`, in proportion. Replicas follow only from the deployment's own highest rate.
+fn plan(run: &Figures, status: &Status, highest_rate: Option<f64>, load: f64) -> Vec<(String, f64)> {
     let verdicts_per_s = load * run.verdicts_per_s / run.rounds_per_s;
     let per_minute = |total: u64| (60.0 * verdicts_per_s * run.per_verdict(total) / UTILISATION).ceil();
     let in_flight = verdicts_per_s * run.latency.provider.mean_ms / 1000.0 / UTILISATION;
-    let copies = load / highest_rate / UTILISATION;
+
     let drivers: BTreeSet<_> = status.partitions.iter().filter_map(|partition| partition.driver.as_ref()).collect();
     let (verifiers, slots) = status.queue.as_ref().map_or((1, u64::MAX), |queue| (queue.workers, queue.slots));
     let mut needs = vec![
         ("provider quota, requests/min".to_owned(), per_minute(run.llm.calls - run.llm.over_quota)),
         ("provider quota, tokens/min".to_owned(), per_minute(run.llm.input_tokens + run.llm.output_tokens)),
         ("verifications at once, over all verifiers and tenants".to_owned(), in_flight.ceil().max(1.0)),
-        ("verifiers".to_owned(), (verifiers as f64 * f64::max(copies, in_flight / slots as f64)).ceil()),
-        ("drivers".to_owned(), (drivers.len() as f64 * copies).ceil()),
-        ("gateways, for each one tested".to_owned(), copies.ceil()),
     ];
+    if let Some(copies) = highest_rate.map(|highest| load / highest / UTILISATION) {
+        needs.extend([
+            ("verifiers".to_owned(), (verifiers as f64 * f64::max(copies, in_flight / slots as f64)).ceil()),
+            ("drivers".to_owned(), (drivers.len() as f64 * copies).ceil()),
+            ("gateways, for each one tested".to_owned(), copies.ceil()),
+        ]);
+    }
     let servers = run.processes.iter().filter(|(name, cost)| *name != GENERATOR && cost.cores > 0.0);
     needs.extend(
         servers.map(|(name, cost)| (format!("cores for {name}"), load * cost.cpu_ms_per_round / 1000.0 / UTILISATION)),
@@ -132,6 +193,13 @@ fn plan(run: &Figures, status: &Status, highest_rate: f64, load: f64) -> Vec<(St
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_few_rounds_under_way_are_no_backlog() {
+        assert!(!falls_behind(14.7, 13.7, 3.0, 214.0));
+        assert!(falls_behind(14.7, 13.7, 60.0, 214.0));
+        assert!(falls_behind(5000.0, 4500.0, 10.0, 500.0));
+    }
 
     #[test]
     fn the_search_closes_in_on_a_limit_from_above_and_below() {

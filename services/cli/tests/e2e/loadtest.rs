@@ -115,3 +115,12 @@ async fn nothing_is_lost_when_nats_is_wiped() {
 async fn nothing_is_lost_when_postgres_crashes() {
     survives("crash-postgres").await;
 }
+
+#[tokio::test]
+async fn a_search_that_the_quota_ends_says_so() {
+    let home = scratch();
+    let load = "--rate 1 --duration 5s --set ramp=0s --set tenants=1 --set llm.requests_per_second=0.5";
+    let mut command = against_shared_stack(home.path(), &format!("search --p99 1ms {load}")).await;
+    let report = outcome(&mut command).await.stdout;
+    assert!(report.contains("The limit was the provider's quota"), "{report}");
+}
