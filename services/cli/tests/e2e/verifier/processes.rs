@@ -62,11 +62,15 @@ async fn verifiers_share_fairly_and_come_and_go() {
 }
 
 async fn a_goal_says_that_no_verifier_runs(scene: &Scene) -> Service {
-    let early = work(&scene.tenant(TenantSettings::default()).await, "early", 1).await;
+    let tenant = scene.tenant(TenantSettings::default()).await;
+    let early = work(&tenant, "early", 1).await;
     waits_because(&early, "no verifier process").await;
     let admin = [("GOALPOST_URL", scene.gateway.url.as_str()), ("GOALPOST_TOKEN", ADMIN_TOKEN)];
     let doctor = outcome(goalpost(scratch().path()).envs(admin).arg("doctor")).await;
     assert!(doctor.stdout.contains("no verifier process answers"), "{doctor:?}");
+    let owner = [admin[0], ("GOALPOST_TOKEN", &tenant.owner_token)];
+    let status = outcome(goalpost(scratch().path()).envs(owner).args(["goal", "status", "--session", "early"])).await;
+    assert!(status.stdout.contains(": no verifier process answers"), "{status:?}");
     let verifier = scene.verifier().await;
     completed(&early).await;
     verifier
