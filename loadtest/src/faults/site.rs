@@ -16,7 +16,6 @@ use super::relay::Relay;
 use super::{Fault, tls};
 use crate::deployment::{Launcher, Local, Service};
 
-const REPLICATION: [&str; 2] = ["wal_level=replica", "max_wal_senders=4"];
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Commits that each partition must make to count as working.
 const SIGNS_OF_LIFE: u64 = 2;
@@ -41,9 +40,6 @@ impl Site {
         let folder = launcher.folder.path().to_owned();
         let mut postgres = Postgres::new(&folder.join("postgres"))?;
         let mut nats = nats_nodes(&folder, if fault == Fault::LoseNatsNode { 3 } else { 1 })?;
-        if fault == Fault::FailOver {
-            postgres.options.extend(REPLICATION.map(String::from));
-        }
         postgres.start().await?;
         let standby = match fault {
             Fault::FailOver => Some(add_standby(&mut postgres, &folder).await?),
@@ -159,7 +155,6 @@ async fn add_standby(primary: &mut Postgres, folder: &Path) -> anyhow::Result<St
     primary.options.push("synchronous_standby_names=*".into());
     primary.start().await?;
     let mut standby = Postgres::new(&copy)?;
-    standby.options.extend(REPLICATION.map(String::from));
     let url = standby.url();
     let promoted = tokio::spawn(async move { standby.start().await.map(|()| standby) });
     Ok(Standby { url, promoted: AbortOnDropHandle::new(promoted) })

@@ -31,8 +31,6 @@ const SETTINGS: [&str; 15] = [
     "log_min_error_statement=panic",
     "lc_messages=C",
 ];
-/// Up to Postgres 15, these flush the log past the page cache, which spares a copy of every byte. A standby needs more.
-const DIRECT_LOG: [&str; 3] = ["wal_sync_method=open_datasync", "wal_level=minimal", "max_wal_senders=0"];
 /// Otherwise glibc gives a batch's memory back after each commit, and faults it in again for the next.
 const ALLOCATOR: [(&str, &str); 2] = [("MALLOC_TRIM_THRESHOLD_", "16777216"), ("MALLOC_MMAP_THRESHOLD_", "8388608")];
 /// Text is ordered by bytes, but searches still fold the case of every letter.
@@ -61,28 +59,14 @@ impl Kind for PostgresKind {
         }
         // With the lock held this file is stale, and the process id in it may be anyone's by now.
         fs::remove_file(cluster.path.join("data/postmaster.pid")).ok();
-        let takes_direct_io = takes_direct_io(&cluster.path.join("data/PG_VERSION"));
         let mut command = cluster.command(&programs.join("postgres"))?;
         command.envs(ALLOCATOR);
         command.arg("-D").arg(cluster.as_seen().join("data")).args(["-p", &port.to_string()]);
-        let direct_log = DIRECT_LOG.into_iter().filter(|_| takes_direct_io);
-        for setting in SETTINGS.into_iter().chain(direct_log).chain(options.iter().map(String::as_str)) {
+        for setting in SETTINGS.into_iter().chain(options.iter().map(String::as_str)) {
             command.args(["-c", setting]);
         }
         Ok(command)
     }
-}
-
-/// Postgres would crash on a file system that does not.
-#[cfg(target_os = "linux")]
-fn takes_direct_io(file: &Path) -> bool {
-    use std::os::unix::fs::OpenOptionsExt;
-    File::options().read(true).custom_flags(nix::libc::O_DIRECT).open(file).is_ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn takes_direct_io(_: &Path) -> bool {
-    false
 }
 
 /// The folder that Postgres owns. Every Postgres process inherits its locked handle, so the lock lasts until the last
