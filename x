@@ -7,6 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 . "$root/scripts/common.sh"
 # shellcheck source=scripts/tools.sh
 . "$root/scripts/tools.sh"
+# shellcheck source=scripts/build.sh
+. "$root/scripts/build.sh"
 
 usage() {
     cat <<TEXT
@@ -20,10 +22,13 @@ Usage: ./x TASK [ARGUMENT]...
   tools [NAME]...    fetch Postgres, NATS and opencode, or any of: $(tool_names)
   bench [ARGS]       run goalpost and tuned Restate in turn, and print the ratios
   idle               measure the start, the memory and the CPU of an idle local stack
-  release            build an archive of the binary, in target/dist
+  release [PROFILE]  build an archive of the binary, in target/dist
   image              build the container image with buildah, and run its binary
   compose [ARGS]     bring up deploy/compose.yaml, or pass ARGS to docker compose
   check NAME...      slower checks against real tools: $(check_names)
+
+PROFILE is dev, release, or guided: a release build that is optimised by a trial run, and takes over twice as long.
+\`release\` builds guided unless told otherwise. \`bench\` builds release, or what the variable PROFILE names.
 TEXT
 }
 

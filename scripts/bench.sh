@@ -8,6 +8,6 @@ from_npm restate-server @restatedev/restate-server "$RESTATE_VERSION" '*/restate
 step "building Restate's worker"
 cargo build --release --locked --manifest-path loadtest/peer/Cargo.toml --target-dir target/peer
 step "building goalpost"
-binary=$(build release)
+binary=$(build "${PROFILE:-release}")
 exec "$binary" loadtest peer --restate-server "${tools:?}/bin/restate-server" \
     --restate-worker "${root:?}/target/peer/release/restate-worker" "$@"

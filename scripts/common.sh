@@ -23,13 +23,6 @@ random_hex() { od -An -N24 -tx1 /dev/urandom | tr -d ' \n'; }
 # For servers that a script started, whose tokens must not pass through a proxy.
 local_curl() { curl --silent --show-error --fail --noproxy '*' "$@"; }
 
-# Builds the binary in a cargo profile (dev unless given), and prints its path.
-build() {
-    have cargo || die "cargo is missing; install Rust first"
-    (cd "$root" && cargo build --locked -p goalpost --profile "${1:-dev}" --message-format json-render-diagnostics) |
-        sed -n 's/.*"executable":"\([^"]*goalpost\)".*/\1/p' | grep .
-}
-
 # Makes $scratch, which goes when the script ends, as does every process that `background` started.
 make_scratch() {
     scratch=$(mktemp -d "${TMPDIR:-/tmp}/goalpost-x.XXXXXX")

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # ./x release [PROFILE]
 
-binary=$(build "${1:-release}")
+binary=$(build "${1:-guided}")
 name=goalpost-$("$binary" --version | cut -d ' ' -f 2)-$(rustc --print host-tuple)
 
 make_scratch
