@@ -166,7 +166,6 @@ fn plan(run: &Figures, status: &Status, highest_rate: Option<f64>, load: f64) ->
     let verdicts_per_s = load * run.verdicts_per_s / run.rounds_per_s;
     let per_minute = |total: u64| (60.0 * verdicts_per_s * run.per_verdict(total) / UTILISATION).ceil();
     let in_flight = verdicts_per_s * run.latency.provider.mean_ms / 1000.0 / UTILISATION;
-
     let drivers: BTreeSet<_> = status.partitions.iter().filter_map(|partition| partition.driver.as_ref()).collect();
     let (verifiers, slots) = status.queue.as_ref().map_or((1, u64::MAX), |queue| (queue.workers, queue.slots));
     let mut needs = vec![

@@ -208,7 +208,6 @@ impl Draft {
         let (stored, wanted) = (listing.as_ref().and_then(|listing| listing.wake_at), session.wake_at());
         let will_do = |at: &Millis| *at > now && session.in_progress() && wanted.is_none_or(|wanted| *at <= wanted);
         let wake_at = stored.filter(will_do).or(wanted);
-
         let current = match listing.as_ref().filter(|_| !has_new_terms) {
             Some(old) => Some(Listing::with_search(session, wake_at, old.search.clone())),
             None => Some(Listing::of(session, wake_at)),

@@ -77,7 +77,6 @@ pub async fn run(
     let mut chores = JoinSet::new();
     chores.spawn(keeper.run());
     chores.spawn(send_beacons(gateway.clone()));
-
     chores.spawn(live::watch_commands(gateway.clone()));
     chores.spawn(live::watch_logs(gateway.clone()));
     chores.spawn(webhooks::deliver_webhooks(gateway.clone()));

@@ -127,7 +127,6 @@ impl Lease {
                 &$rows.iter().map(|$row| $value).collect::<Vec<_>>()
             };
         }
-
         let Batch { sessions, log, seen, evidence, replies, usage, webhooks, .. } = &batch;
         let puts: Vec<_> = sessions.iter().filter_map(|row| Some((row, row.listing?))).collect();
         let updates: Vec<_> = sessions.iter().filter(|row| row.listing.is_none()).collect();

@@ -17,7 +17,6 @@ pub fn favour_batches() {
 pub fn start(service: &str, services_in_process: usize, least: usize) -> std::io::Result<Handle> {
     let cores = std::thread::available_parallelism()?.get();
     let threads = (cores / services_in_process).max(least.min(cores));
-
     let mut builder = if threads > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.worker_threads(threads).thread_name(service).enable_all().build()?;
     let handle = runtime.handle().clone();

@@ -37,7 +37,6 @@ pub async fn watch_commands(gateway: Arc<Gateway>) {
         tokio::select! {
             () = relay(&gateway, messages) => return,
             () = catch_up(&gateway) => {}
-
         }
     }
 }
