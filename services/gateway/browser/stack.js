@@ -49,6 +49,8 @@ export async function startStack() {
     const answer = JSON.stringify({ choices, usage: { prompt_tokens: 900, completion_tokens: 120 } });
     request.resume().on("end", () => response.setHeader("content-type", "application/json").end(answer));
   });
+  // The model goes first, or it could be given the port that was just freed for goalpost.
+  const modelAddress = await listen(model);
   const spare = createServer();
   const address = await listen(spare);
   await once(spare.close(), "close");
@@ -59,7 +61,7 @@ export async function startStack() {
     PATH,
     HOME: folder,
     GOALPOST_ADMIN_TOKEN: ADMIN,
-    GOALPOST_VERIFIER_URL: `http://${await listen(model)}/v1`,
+    GOALPOST_VERIFIER_URL: `http://${modelAddress}/v1`,
     GOALPOST_VERIFIER_MODEL: "scripted",
     GOALPOST_LOG_LEVEL: "warn",
   };
