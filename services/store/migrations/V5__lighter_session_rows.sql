@@ -2,9 +2,6 @@
 -- them or has no goal.
 ALTER TABLE sessions ADD terms text;
 
--- A row doubles in size in its goal's first round. One that has to leave its page is entered in every index again.
-ALTER TABLE sessions SET (fillfactor = 50);
-
 -- Long terms move out of the row, so that its updates do not copy them. All else stays, compressed if it must be.
 DO $$
 BEGIN
@@ -14,10 +11,6 @@ BEGIN
             ALTER recent_ids SET STORAGE MAIN, ALTER state SET STORAGE MAIN;
     END IF;
 END $$;
-
--- A search then reads this index alone, and no session's row.
-DROP INDEX sessions_listed;
-CREATE INDEX sessions_listed ON sessions (tenant, phase, goal_created_at, key) INCLUDE (code, search);
 
 DROP FUNCTION commit_batch;
 
