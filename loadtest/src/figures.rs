@@ -115,14 +115,15 @@ pub struct GeneratorHealth {
 
 impl GeneratorHealth {
     pub fn new(cores: f64, p99_lateness_ms: f64, unsent_turns: usize) -> Self {
-        let limit = if cores >= SATURATED_CORES {
+        let health = Self { cores, p99_lateness_ms, unsent_turns, limit: None };
+        let limit = if health.is_saturated() {
             Some("its thread was busy all the time".to_owned())
         } else if unsent_turns > 0 {
             Some(format!("{unsent_turns} turns were never sent, because all its sessions were waiting"))
         } else {
             (p99_lateness_ms > TOO_LATE_MS).then(|| format!("it sent up to {p99_lateness_ms:.0} ms late (p99)"))
         };
-        Self { cores, p99_lateness_ms, unsent_turns, limit }
+        Self { limit, ..health }
     }
 
     pub fn is_saturated(&self) -> bool {

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashMapExt};
 use goalpost_core::{Input, Session};
 use goalpost_schemas::internal::{Envelope, Reply};
 use goalpost_schemas::{Hash, Millis, Problem, SessionKey, Source, json, now};
-use goalpost_store::{Lease, Loaded, Outage, Result, SessionRow};
+use goalpost_store::{Lease, Loaded, Outage, Result, RowSizes, SessionRow};
 use tracing::Instrument;
 
 use crate::cache::{Cache, Cached};
@@ -19,7 +19,7 @@ use crate::request::{Request, Work};
 /// A command this close to its deadline is refused, rather than left to fail the whole commit.
 const DEADLINE_MARGIN_MS: Millis = 500;
 
-/// What was committed.
+/// What was decided. Nobody hears of it before its commit.
 pub struct Batch {
     pub drafts: HashMap<SessionKey, Draft>,
     /// One for each request.
@@ -32,8 +32,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Even a batch that writes nothing passes the fence, since its answers come from the cache.
-    pub async fn run(lease: &mut Lease, cache: &mut Cache, outages: &[Outage], requests: &[Request]) -> Result<Self> {
+    pub async fn decide(lease: &Lease, cache: &mut Cache, outages: &[Outage], requests: &[Request]) -> Result<Self> {
         let mut batch = Self {
             drafts: HashMap::with_capacity(requests.len()),
             replies: Vec::with_capacity(requests.len()),
@@ -48,8 +47,6 @@ impl Batch {
             let reply = request.span.in_scope(|| batch.answer(request, outages));
             batch.replies.push(reply);
         }
-        batch.commit(lease).instrument(commit_span(requests)).await?;
-        METRICS.batch_inputs.observe(requests.len() as f64);
         Ok(batch)
     }
 
@@ -124,16 +121,18 @@ impl Batch {
         })
     }
 
-    async fn commit(&mut self, lease: &mut Lease) -> Result<()> {
+    /// Even a batch that writes nothing passes the fence, since its answers come from the cache.
+    pub async fn commit(&mut self, lease: &mut Lease, requests: &[Request]) -> Result<()> {
         self.drafts.values_mut().for_each(|draft| draft.finish(self.now));
         let mut writes = goalpost_store::Batch { deadline: self.deadline, ..Default::default() };
         let sizes: Vec<_> = self.drafts.iter().map(|(key, draft)| add_writes(&mut writes, *key, draft)).collect();
         let began = Instant::now();
-        lease.commit(writes).await?;
+        lease.commit(writes).instrument(commit_span(requests)).await?;
+        METRICS.batch_inputs.observe(requests.len() as f64);
         METRICS.commit_seconds.observe(began.elapsed().as_secs_f64());
         for (draft, sizes) in self.drafts.values_mut().zip(sizes) {
-            if let Some((state_bytes, terms_bytes)) = sizes {
-                draft.cached.note_written(state_bytes, terms_bytes);
+            if let Some(sizes) = sizes {
+                draft.cached.note_written(sizes);
             }
             METRICS.count_committed(draft);
         }
@@ -156,12 +155,8 @@ fn open_session(key: SessionKey, sent: Option<&Envelope>, loaded: Loaded) -> Res
     }
 }
 
-/// Returns the sizes of the session's state and terms, as far as they are written.
-fn add_writes<'a>(
-    writes: &mut goalpost_store::Batch<'a>,
-    key: SessionKey,
-    draft: &'a Draft,
-) -> Option<(usize, Option<usize>)> {
+/// Returns the sizes of the session's row, if that is written.
+fn add_writes<'a>(writes: &mut goalpost_store::Batch<'a>, key: SessionKey, draft: &'a Draft) -> Option<RowSizes> {
     let Cached { session, listing, seen, .. } = &*draft.cached;
     writes.purged.extend(draft.purged.then_some(key));
     writes.evidence_purged.extend(draft.evidence_purged.then_some(key));
@@ -187,9 +182,9 @@ fn add_writes<'a>(
     if let Some(listing) = listing.as_ref().filter(|_| draft.listing_changed) {
         row = row.listed(listing, draft.cached.has_unstored_terms());
     }
-    let bytes = (row.state_bytes(), row.terms_bytes());
+    let sizes = row.sizes();
     writes.sessions.push(row);
-    Some(bytes)
+    Some(sizes)
 }
 
 fn kept_key(request: &Request) -> Option<Hash> {

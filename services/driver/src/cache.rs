@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use goalpost_core::{Entry, Session, Terms};
 use goalpost_schemas::{Hash, SessionKey};
-use goalpost_store::{Listing, StoredSession};
+use goalpost_store::{Listing, RowSizes, StoredSession};
 use lru::LruCache;
 
 /// A session's row holds this many ids before they move to a row of their own.
@@ -27,14 +27,19 @@ impl Cached {
         Self { session, listing: None, seen: Seen::default(), state_bytes: 0, stored_terms: None }
     }
 
+    /// The globs that a turn is digested with, if a goal is open.
+    pub fn protect(&self) -> Option<&[String]> {
+        self.session.summary().filter(|goal| goal.phase.is_open()).map(|goal| goal.protect)
+    }
+
     pub fn has_unstored_terms(&self) -> bool {
         let is_stored = |terms| self.stored_terms.as_ref().is_some_and(|(stored, _)| Arc::ptr_eq(stored, terms));
         self.session.terms().is_some_and(|terms| !is_stored(terms))
     }
 
-    pub fn note_written(&mut self, state_bytes: usize, terms_bytes: Option<usize>) {
-        self.state_bytes = state_bytes;
-        if let Some(bytes) = terms_bytes {
+    pub fn note_written(&mut self, sizes: RowSizes) {
+        self.state_bytes = sizes.state;
+        if let Some(bytes) = sizes.terms {
             self.stored_terms = self.session.terms().map(|terms| (terms.clone(), bytes));
         }
     }
@@ -47,10 +52,10 @@ impl Cached {
 
 impl From<StoredSession> for Cached {
     fn from(stored: StoredSession) -> Self {
-        let StoredSession { session, state_bytes, terms_bytes, wake_at, older_ids, recent_ids } = stored;
-        let stored_terms = session.terms().cloned().zip(terms_bytes);
+        let StoredSession { session, sizes, wake_at, older_ids, recent_ids } = stored;
+        let stored_terms = session.terms().cloned().zip(sizes.terms);
         let seen = Seen { all: older_ids.into_iter().chain(recent_ids.iter().copied()).collect(), recent: recent_ids };
-        Self { listing: Some(Listing::of(&session, wake_at)), session, seen, state_bytes, stored_terms }
+        Self { listing: Some(Listing::of(&session, wake_at)), session, seen, state_bytes: sizes.state, stored_terms }
     }
 }
 
@@ -93,6 +98,10 @@ impl Cache {
     /// A batch takes its sessions out and puts them back after its commit, so nothing uncommitted is ever here.
     pub fn take(&mut self, key: SessionKey) -> Option<Box<Cached>> {
         self.sessions.pop(&key).inspect(|cached| self.bytes -= cached.bytes())
+    }
+
+    pub fn peek(&self, key: SessionKey) -> Option<&Cached> {
+        self.sessions.peek(&key).map(Box::as_ref)
     }
 
     pub fn put(&mut self, key: SessionKey, cached: Box<Cached>) {

@@ -3,13 +3,14 @@
 use foldhash::{HashSet, HashSetExt};
 
 use goalpost_core::{Entry, Fact, Input, Session, decide};
-use goalpost_evidence::{call_for_storage, digest};
+use goalpost_evidence::call_for_storage;
 use goalpost_schemas::Source;
 use goalpost_schemas::internal::{self, Envelope, JobId, Reply, StoredEvidence, TurnDigest, TurnEvidence};
 use goalpost_schemas::{Event, EventKind, Hash, Millis, Problem, Timestamp, Usage, Webhook, WebhookKind, json};
 use goalpost_store::{EvidenceBody, Listing, Outage};
 
 use crate::cache::{Cached, Seen};
+use crate::request::Turn;
 
 pub struct Draft {
     pub cached: Box<Cached>,
@@ -68,12 +69,7 @@ impl Draft {
         Ok(())
     }
 
-    pub fn apply(
-        &mut self,
-        envelope: &Envelope,
-        turns: &[(usize, TurnEvidence)],
-        now: Millis,
-    ) -> Result<Reply, Problem> {
+    pub fn apply(&mut self, envelope: &Envelope, turns: &[Turn], now: Millis) -> Result<Reply, Problem> {
         let request = envelope.key.filter(|key| !key.keep_reply).map(|key| key.hash);
         let is_new = request.is_none_or(|hash| !self.cached.seen.all.contains(&hash));
         let is_gone = self.session().log_seq() == 0;
@@ -114,15 +110,15 @@ impl Draft {
         &mut self,
         events: &[Event],
         stored: &[StoredEvidence],
-        turns: &[(usize, TurnEvidence)],
+        turns: &[Turn],
         now: Millis,
     ) -> Result<(), Problem> {
         let stored_at = |index| stored.binary_search_by_key(&index, |piece| piece.event).ok().map(|at| &stored[at]);
-        let turn_at = |index| turns.binary_search_by_key(&index, |turn| turn.0).ok().map(|at| &turns[at].1);
-        let protect = self.session().summary().filter(|goal| goal.phase.is_open()).map(|goal| goal.protect);
+        let turn_at = |index| turns.binary_search_by_key(&index, |turn| turn.event).ok().map(|at| &turns[at]);
+        let protect = self.cached.protect();
         let digest_at = |index| match stored_at(index) {
             Some(piece) => piece.digest.clone(),
-            None => Some(digest(turn_at(index)?, protect?)),
+            None => Some(turn_at(index)?.digest(protect?)),
         };
         let mut ids = HashSet::with_capacity(events.len());
         let fresh: Vec<(usize, &Event, Option<TurnDigest>)> = (events.iter().enumerate())
@@ -144,9 +140,9 @@ impl Draft {
                 let body = match (stored_at(index), call) {
                     (Some(piece), _) => EvidenceBody::Blob(piece.blob),
                     (None, Some(call)) => EvidenceBody::Inline(json::bytes(&call_for_storage(call.clone()))),
-                    (None, None) => {
-                        EvidenceBody::Inline(turn_at(index).unwrap_or(&TurnEvidence::default()).to_stored())
-                    }
+                    (None, None) => EvidenceBody::Inline(
+                        turn_at(index).map_or(&TurnEvidence::default(), |turn| &turn.evidence).to_stored(),
+                    ),
                 };
                 self.evidence.push((seq, call.is_some(), body));
             }

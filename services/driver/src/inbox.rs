@@ -78,6 +78,10 @@ async fn turn_away(bus: Bus, shards: SelectAll<Shard>) {
     let until_taken = |shard: Shard| shard.take_while(|(_, message)| std::future::ready(!is_greeting(message)));
     let mut shards: SelectAll<_> = shards.into_iter().map(until_taken).collect();
     while let Ok(Some((_, message))) = tokio::time::timeout(QUIET, shards.next()).await {
-        refuse(&bus, reply_subject(&message), Problem::unavailable("the session is moving to another driver")).await;
+        refuse(&bus, reply_subject(&message), moving()).await;
     }
+}
+
+pub fn moving() -> Problem {
+    Problem::unavailable("the session is moving to another driver")
 }

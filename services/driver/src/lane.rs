@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::{FutureExt, StreamExt};
 use goalpost_bus::async_nats::Subject;
-use goalpost_bus::subjects::{self, Kind};
-use goalpost_bus::{Bus, Message, Subscriber};
+use goalpost_bus::{Bus, Subscriber, subjects};
 use goalpost_schemas::internal::Reply;
 use goalpost_schemas::{Problem, now};
 use goalpost_store::{Holdings, Lease, Outage, Store};
@@ -17,15 +16,14 @@ use crate::announce::{announce, refuse, respond};
 use crate::batch::{Batch, encode, set_aside};
 use crate::cache::Cache;
 use crate::inbox::Inbox;
+use crate::intake::{Intake, MAX_INPUTS};
 use crate::metrics::METRICS;
-use crate::request::{Request, Work, reply_subject};
+use crate::request::{Request, Work};
 use crate::timers::Timers;
 
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 const REJOIN_AFTER: Duration = Duration::from_millis(250);
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_BATCH_INPUTS: usize = 512;
-const MAX_BATCH_BYTES: usize = 4 << 20;
 
 pub async fn run(name: String, cache_bytes: usize, store: Store, bus: Bus, stop: CancellationToken) -> Result<()> {
     let mut inbox = Inbox::new(bus.clone());
@@ -47,12 +45,13 @@ pub async fn run(name: String, cache_bytes: usize, store: Store, bus: Bus, stop:
                 last_error.clear();
                 let (cache, holdings) = (Cache::new(cache_bytes), Holdings::default());
                 let (bus, inbox, timers) = (&bus, &mut inbox, Timers::default());
-                Lane {
+                Tenure {
                     bus,
                     lease,
                     cache,
                     holdings,
                     inbox,
+                    intake: Intake::default(),
                     timers,
                     outages: Vec::new(),
                     beacons: &mut beacons,
@@ -74,7 +73,8 @@ pub async fn run(name: String, cache_bytes: usize, store: Store, bus: Bus, stop:
     Ok(())
 }
 
-struct Lane<'a> {
+/// A lane for as long as one lease lasts.
+struct Tenure<'a> {
     bus: &'a Bus,
     lease: Lease,
     holdings: Holdings,
@@ -85,11 +85,12 @@ struct Lane<'a> {
     cache: Cache,
     timers: Timers,
     inbox: &'a mut Inbox,
+    intake: Intake,
     /// Since when every batch has been full.
     behind_since: Option<Instant>,
 }
 
-impl Lane<'_> {
+impl Tenure<'_> {
     /// The cache ends with the lease: the lane never guesses whether a commit happened.
     async fn serve(mut self, rebalances: &mut Subscriber, stop: &CancellationToken) -> Result<()> {
         let ended = self.take_batches(rebalances, stop).await;
@@ -110,8 +111,9 @@ impl Lane<'_> {
                 biased;
                 () = stop.cancelled() => return Ok(()),
                 _ = renewals.tick() => self.renew().await?,
-                received = self.inbox.next() => self.take_batch(Some(received)).await?,
-                () = self.timers.first_is_due() => self.take_batch(None).await?,
+                () = std::future::ready(()), if !self.intake.is_empty() => self.take_batch().await?,
+                received = self.inbox.next() => self.intake.add(self.bus, &self.cache, received).await,
+                () = self.timers.first_is_due() => self.take_batch().await?,
                 Some(_) = rebalances.next() => {
                     drain(rebalances);
                     self.renew().await?;
@@ -145,6 +147,7 @@ impl Lane<'_> {
         if holdings.shards != self.holdings.shards {
             tracing::info!(partitions = holdings.partitions.len(), "a lane's share changed");
             self.cache.keep_shards(&holdings.shards);
+            self.intake.keep_shards(self.bus, &holdings.shards).await;
             self.inbox.listen_to(&holdings.shards).await?;
             METRICS.move_partitions(&self.holdings.partitions, &holdings.partitions);
             METRICS.shards_held.inc_by(holdings.shards.len() as i64 - self.holdings.shards.len() as i64);
@@ -154,36 +157,24 @@ impl Lane<'_> {
     }
 
     /// Takes whatever has arrived. Nothing lingers, so one session sees low latency and many share one commit.
-    async fn take_batch(&mut self, first: Option<(u8, Message)>) -> Result<()> {
-        let (mut requests, mut pings, mut bytes) = (Vec::new(), Vec::new(), 0);
-        let now = now();
-        let due = std::iter::from_fn(|| self.timers.pop_due(now)).take(MAX_BATCH_INPUTS / 2);
-        requests.extend(due.map(|key| Request::own(key, Work::Wake)));
-        let mut received = first;
-        while let Some((shard, message)) = received.take() {
-            bytes += message.length;
-            let kind = subjects::kind(&message.subject);
-            self.heard_a_host |= kind == Kind::Events;
-            if kind == Kind::Ping {
-                pings.push(reply_subject(&message));
-            } else {
-                match Request::decode(shard, &message) {
-                    Ok(request) => requests.push(request),
-                    Err(problem) => refuse(self.bus, reply_subject(&message), problem).await,
-                }
-            }
-            if requests.len() < MAX_BATCH_INPUTS && bytes < MAX_BATCH_BYTES {
-                received = tokio::task::unconstrained(self.inbox.next()).now_or_never();
-            }
+    async fn take_batch(&mut self) -> Result<()> {
+        while !self.intake.is_full()
+            && let Some(received) = tokio::task::unconstrained(self.inbox.next()).now_or_never()
+        {
+            self.intake.add(self.bus, &self.cache, received).await;
         }
-        let is_full = requests.len() >= MAX_BATCH_INPUTS || bytes >= MAX_BATCH_BYTES;
-        self.behind_since = is_full.then(|| self.behind_since.unwrap_or_else(Instant::now));
+        self.behind_since = self.intake.is_full().then(|| self.behind_since.unwrap_or_else(Instant::now));
+        let Intake { mut requests, pings, heard_a_host, .. } = std::mem::take(&mut self.intake);
+        self.heard_a_host |= heard_a_host;
+        let now = now();
+        let due = std::iter::from_fn(|| self.timers.pop_due(now)).take(MAX_INPUTS / 2);
+        requests.splice(..0, due.map(|key| Request::own(key, Work::Wake)));
         METRICS.lag_seconds.observe(self.behind_since.map_or(0.0, |since| since.elapsed().as_secs_f64()));
         if requests.is_empty() && pings.is_empty() {
             return Ok(());
         }
         self.commit(&requests).await?;
-        for ping in pings {
+        for (_, ping) in pings {
             respond(self.bus, ping, encode(&Reply::Done)).await;
         }
         Ok(())
@@ -220,7 +211,8 @@ impl Lane<'_> {
     }
 
     async fn try_commit(&mut self, requests: &[Request]) -> goalpost_store::Result<()> {
-        let mut batch = Batch::run(&mut self.lease, &mut self.cache, &self.outages, requests).await?;
+        let mut batch = Batch::decide(&self.lease, &mut self.cache, &self.outages, requests).await?;
+        self.intake.fill_during(batch.commit(&mut self.lease, requests), self.bus, &self.cache, self.inbox).await?;
         announce(self.bus, &mut batch, requests).await;
         // Lets that leave before the next batch takes up the thread.
         tokio::task::yield_now().await;

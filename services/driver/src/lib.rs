@@ -8,6 +8,7 @@ mod batch;
 mod cache;
 mod draft;
 mod inbox;
+mod intake;
 mod lane;
 mod metrics;
 mod replay;
@@ -17,7 +18,6 @@ mod timers;
 use goalpost_bus::Bus;
 use goalpost_store::Store;
 pub use replay::{Difference, Replayed, replay};
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -35,20 +35,27 @@ pub struct Config {
     pub driver_name: Option<String>,
 }
 
-/// Drives sessions until `stop`, then hands the partitions over.
-pub async fn run(config: Config, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
-    // Fewer lanes make larger batches, which cost Postgres less. But while one waits for the disk, another can work.
-    let by_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 4).clamp(2, 8);
-    let lanes = config.driver_lanes.map_or_else(by_cores, usize::from);
-    let cache_bytes = ((config.driver_cache_mib as usize) << 20) / lanes;
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "driver".to_owned());
-    let name = config.driver_name.unwrap_or_else(|| format!("{host}:{}", std::process::id()));
-    let mut running = JoinSet::new();
-    for _ in 0..lanes {
-        running.spawn(lane::run(name.clone(), cache_bytes, store.clone(), bus.clone(), stop.clone()));
+/// One lane, yet to be run. It is fastest with a thread and a NATS connection to itself.
+#[derive(Clone)]
+pub struct Lane {
+    driver: String,
+    cache_bytes: usize,
+}
+
+impl Config {
+    pub fn lanes(self) -> Vec<Lane> {
+        // Fewer lanes make larger batches, which cost Postgres less. But while one waits for the disk, another can work.
+        let by_cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() / 4).clamp(2, 8);
+        let count = self.driver_lanes.map_or_else(by_cores, usize::from);
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "driver".to_owned());
+        let driver = self.driver_name.unwrap_or_else(|| format!("{host}:{}", std::process::id()));
+        vec![Lane { driver, cache_bytes: ((self.driver_cache_mib as usize) << 20) / count }; count]
     }
-    while let Some(ended) = running.join_next().await {
-        ended??;
+}
+
+impl Lane {
+    /// Drives sessions until `stop`, then hands the partitions over.
+    pub async fn run(self, store: Store, bus: Bus, stop: CancellationToken) -> anyhow::Result<()> {
+        lane::run(self.driver, self.cache_bytes, store, bus, stop).await
     }
-    Ok(())
 }

@@ -1,13 +1,18 @@
 //! A message, decoded into the work that it asks for.
 
+use std::panic::catch_unwind;
+
 use goalpost_bus::async_nats::Subject;
 use goalpost_bus::subjects::{self, Kind};
 use goalpost_bus::{Message, parcels, traceparent_of};
-use goalpost_schemas::internal::{Envelope, Input, TurnEvidence};
+use goalpost_evidence::digest;
+use goalpost_schemas::internal::{Envelope, Input, TurnDigest, TurnEvidence, protect_hash};
 use goalpost_schemas::{
     EventBatch, EventKind, MAX_INLINE_EVIDENCE_BYTES, Problem, SessionKey, admit, json, read_events,
 };
 use tracing::Span;
+
+use crate::cache::{Cache, Cached};
 
 pub struct Request {
     pub key: SessionKey,
@@ -20,12 +25,26 @@ pub struct Request {
 pub enum Work {
     Sent {
         envelope: Box<Envelope>,
-        /// The evidence taken out of successful turns, by the event's index.
-        turns: Vec<(usize, TurnEvidence)>,
+        turns: Vec<Turn>,
     },
     Wake,
     /// An input of this session could not be applied.
     Broken,
+}
+
+/// The evidence taken out of a successful turn.
+pub struct Turn {
+    /// The index of its event.
+    pub event: usize,
+    pub evidence: TurnEvidence,
+    ahead: Option<TurnDigest>,
+}
+
+impl Turn {
+    pub fn digest(&self, protect: &[String]) -> TurnDigest {
+        let ahead = self.ahead.as_ref().filter(|ahead| ahead.protect == protect_hash(protect));
+        ahead.cloned().unwrap_or_else(|| digest(&self.evidence, protect))
+    }
 }
 
 impl Request {
@@ -49,6 +68,15 @@ impl Request {
         let span = if is_traced { process_span(message, &envelope, key) } else { Span::none() };
         let turns = take_turns(&mut envelope.input);
         Ok(Self { key, work: Work::Sent { envelope, turns }, reply_to: reply_subject(message), span })
+    }
+
+    /// Goes by the cached goal, which an earlier input may yet change. A panic is left for the decision to meet.
+    pub fn digest_ahead(&mut self, cache: &Cache) {
+        let Work::Sent { turns, .. } = &mut self.work else { return };
+        for turn in turns {
+            let Some(protect) = cache.peek(self.key).and_then(Cached::protect) else { return };
+            turn.ahead = catch_unwind(|| digest(&turn.evidence, protect)).ok();
+        }
     }
 
     pub fn envelope(&self) -> Option<&Envelope> {
@@ -98,11 +126,26 @@ fn from_host(payload: &[u8]) -> Result<Box<Envelope>, Problem> {
     Ok(Box::new(Envelope::new(tenant, session, Input::Events { events, stored: Vec::new(), after })))
 }
 
-fn take_turns(input: &mut Input) -> Vec<(usize, TurnEvidence)> {
+fn take_turns(input: &mut Input) -> Vec<Turn> {
     let Input::Events { events, .. } = input else { return Vec::new() };
     let take = |(index, event): (usize, &mut goalpost_schemas::Event)| {
         let EventKind::Succeeded(turn) = &mut event.kind else { return None };
-        Some((index, TurnEvidence { diff: turn.diff.take()?, checks: turn.checks.take().unwrap_or_default() }))
+        let evidence = TurnEvidence { diff: turn.diff.take()?, checks: turn.checks.take().unwrap_or_default() };
+        Some(Turn { event: index, evidence, ahead: None })
     };
     events.iter_mut().enumerate().filter_map(take).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_digest_made_ahead_is_not_used_once_the_protected_paths_have_changed() {
+        let diff = "diff --git a/spec.md b/spec.md\n--- a/spec.md\n+++ b/spec.md\n@@ -1 +1 @@\n-a\n+b\n".to_owned();
+        let evidence = TurnEvidence { diff, checks: Vec::new() };
+        let turn = Turn { event: 0, ahead: Some(digest(&evidence, &[])), evidence };
+        assert!(turn.digest(&[]).protected.is_empty());
+        assert_eq!(turn.digest(&["spec.md".to_owned()]).protected.len(), 1);
+    }
 }

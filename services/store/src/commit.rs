@@ -74,13 +74,16 @@ impl<'a> SessionRow<'a> {
         Self { listing: Some(listing), terms, ..self }
     }
 
-    pub fn terms_bytes(&self) -> Option<usize> {
-        self.terms.as_ref().map(String::len)
+    pub fn sizes(&self) -> RowSizes {
+        RowSizes { state: self.state.len(), terms: self.terms.as_ref().map(String::len) }
     }
+}
 
-    pub fn state_bytes(&self) -> usize {
-        self.state.len()
-    }
+/// In bytes, of the columns that were read or written.
+#[derive(Clone, Copy)]
+pub struct RowSizes {
+    pub state: usize,
+    pub terms: Option<usize>,
 }
 
 pub enum EvidenceBody {

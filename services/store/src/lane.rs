@@ -10,7 +10,7 @@ use tokio_postgres::types::ToSql;
 use uuid::Uuid;
 
 use crate::sessions::read_session;
-use crate::{Result, Store, bigint, hash_uuid, key_uuid, uuid_hash, uuid_key};
+use crate::{Result, RowSizes, Store, bigint, hash_uuid, key_uuid, uuid_hash, uuid_key};
 
 /// A lane that has not renewed for this long is deposed by the next one that does.
 const TERM_MS: i64 = 5000;
@@ -45,9 +45,7 @@ pub struct Outage {
 
 pub struct StoredSession {
     pub session: Session,
-    pub state_bytes: usize,
-    /// The size of the goal's terms, if they have a column to themselves.
-    pub terms_bytes: Option<usize>,
+    pub sizes: RowSizes,
     pub wake_at: Option<Millis>,
     pub older_ids: Vec<Hash>,
     pub recent_ids: Vec<Hash>,
@@ -126,8 +124,10 @@ impl Lease {
             Some(_) => Loaded::Found(read_session(row).map(|session| {
                 let wake_at = row.get::<_, Option<i64>>(2).map(|at| at as u64);
                 Box::new(StoredSession {
-                    state_bytes: row.get::<_, &str>(1).len(),
-                    terms_bytes: row.get::<_, Option<&str>>(6).map(str::len),
+                    sizes: RowSizes {
+                        state: row.get::<_, &str>(1).len(),
+                        terms: row.get::<_, Option<&str>>(6).map(str::len),
+                    },
                     session,
                     wake_at,
                     recent_ids: hashes(row.get(3)),

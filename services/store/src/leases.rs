@@ -23,6 +23,12 @@ impl Store {
         Ok(())
     }
 
+    /// Spares the wait for the leases of processes that died. One that lives loses nothing, and takes its lease again.
+    pub async fn end_leases(&self) -> Result<()> {
+        let statements = "SELECT FROM pulse FOR UPDATE; DELETE FROM lanes; DELETE FROM roles";
+        Ok(self.client().await?.batch_execute(statements).await?)
+    }
+
     pub async fn partitions(&self) -> Result<Vec<PartitionStatus>> {
         let query = "SELECT number, driver, expires_at, coalesce(batch, 0)
                      FROM partitions LEFT JOIN lanes ON token = holder AND expires_at > now() ORDER BY number";

@@ -21,7 +21,7 @@ mod tokens;
 mod usage;
 mod webhooks;
 
-pub use commit::{Batch, EvidenceBody, Listing, SessionRow, Spending};
+pub use commit::{Batch, EvidenceBody, Listing, RowSizes, SessionRow, Spending};
 pub use connect::{Config, Store};
 pub use error::{Error, Result};
 pub use footprint::Footprint;

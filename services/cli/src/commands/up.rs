@@ -84,6 +84,7 @@ async fn start_database(postgres: &mut Postgres) -> Result<Store> {
     postgres.start().await?;
     let store = Store::connect(&goalpost_store::Config::new(postgres.url())).await?;
     store.migrate(None).await?;
+    store.end_leases().await?;
     Ok(store)
 }
 

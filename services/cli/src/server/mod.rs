@@ -100,11 +100,15 @@ struct Service {
 }
 
 impl Service {
-    fn spawn<F>(name: &'static str, threads: &Handle, run: impl FnOnce(CancellationToken) -> F) -> Self
+    fn spawn<F>(
+        name: &'static str,
+        threads: &Handle,
+        stop: CancellationToken,
+        run: impl FnOnce(CancellationToken) -> F,
+    ) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let stop = CancellationToken::new();
         Self { name, task: threads.spawn(run(stop.clone())), stop }
     }
 
@@ -123,27 +127,31 @@ impl Services {
         allow_many_connections();
         // With a connection each, one service's flood cannot delay another's replies.
         let mut buses = Vec::new();
-        let count =
+        let count: usize =
             [roles.driver.is_some(), roles.verifier.is_some(), roles.gateway.is_some()].map(usize::from).iter().sum();
-        let mut prepare = async |name, least_threads| -> Result<(Handle, Store, Bus)> {
-            let (threads, nats) = (threads::start(name, count, least_threads)?, nats.clone());
+        let share = std::thread::available_parallelism()?.get() / count;
+        let mut prepare = async |name, threads| -> Result<(Handle, Store, Bus)> {
+            let (threads, nats) = (threads::start(name, threads)?, nats.clone());
             let bus = threads.spawn(async move { Bus::connect(&nats).await }).await??;
             buses.push(bus.clone());
             Ok((threads, store.clone(), bus))
         };
         let mut running = Vec::new();
-        if let Some(config) = roles.driver {
-            // With one thread, a core idles whenever two lanes have work at once.
-            let (threads, store, bus) = prepare("driver", 2).await?;
-            running.push(Service::spawn("driver", &threads, |stop| goalpost_driver::run(config, store, bus, stop)));
+        // Lanes stop together, so that none takes over another's partitions first.
+        let stop_lanes = CancellationToken::new();
+        for lane in roles.driver.into_iter().flat_map(goalpost_driver::Config::lanes) {
+            let (thread, store, bus) = prepare("driver", 1).await?;
+            running.push(Service::spawn("driver", &thread, stop_lanes.clone(), |stop| lane.run(store, bus, stop)));
         }
         if let Some(config) = roles.verifier {
-            let (threads, store, bus) = prepare("verifier", 1).await?;
-            running.push(Service::spawn("verifier", &threads, |stop| goalpost_verifier::run(config, store, bus, stop)));
+            let (threads, store, bus) = prepare("verifier", share).await?;
+            running.push(Service::spawn("verifier", &threads, CancellationToken::new(), |stop| {
+                goalpost_verifier::run(config, store, bus, stop)
+            }));
         }
         if let Some((config, listener)) = roles.gateway {
-            let (threads, store, bus) = prepare("gateway", 1).await?;
-            running.push(Service::spawn("gateway", &threads, |stop| {
+            let (threads, store, bus) = prepare("gateway", share).await?;
+            running.push(Service::spawn("gateway", &threads, CancellationToken::new(), |stop| {
                 goalpost_gateway::run(config, store, bus, stop, listener)
             }));
         }

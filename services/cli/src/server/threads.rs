@@ -13,12 +13,10 @@ pub fn favour_batches() {
     }
 }
 
-/// Starts this service's share of the cores, or `least` of them, which runs until the process ends.
-pub fn start(service: &str, services_in_process: usize, least: usize) -> std::io::Result<Handle> {
-    let cores = std::thread::available_parallelism()?.get();
-    let threads = (cores / services_in_process).max(least.min(cores));
+/// Starts at least one thread. They run until the process ends.
+pub fn start(service: &str, threads: usize) -> std::io::Result<Handle> {
     let mut builder = if threads > 1 { Builder::new_multi_thread() } else { Builder::new_current_thread() };
-    let runtime = builder.worker_threads(threads).thread_name(service).enable_all().build()?;
+    let runtime = builder.worker_threads(threads.max(1)).thread_name(service).enable_all().build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new().name(service.into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)

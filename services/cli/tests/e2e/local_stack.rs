@@ -11,6 +11,8 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 
+use crate::gateway::Database;
+
 pub fn expect_one_line(outcome: &Outcome, status: i32, parts: &[&str]) {
     assert_eq!((outcome.status, outcome.stderr.lines().count()), (Some(status), 1), "{outcome:?}");
     assert!(parts.iter().all(|part| outcome.stderr.contains(part)), "{outcome:?}");
@@ -37,7 +39,10 @@ async fn data_outlives_a_stop_and_a_kill_and_the_servers_do_not() {
     succeed(stack.home(), &["goal", "set", "--session", "kept", "keep this goal"]).await;
     for signal in [Signal::SIGTERM, Signal::SIGKILL] {
         let before = stack.running.clone();
+        let hold_on = "INSERT INTO lanes VALUES (gen_random_uuid(), 'dead', false, 0, 'infinity')";
+        Database::at(&before.database_url).await.run(hold_on).await;
         let status = stack.restart(signal).await;
+        assert_eq!(Database::at(&stack.running.database_url).await.count("lanes WHERE driver = 'dead'").await, 0);
         assert_eq!(status.success(), signal == Signal::SIGTERM, "{status}");
         until_closed(&before.database_url).await;
         until_closed(&before.nats_url).await;

@@ -2,8 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use reqwest::StatusCode;
-use reqwest::header::HeaderMap;
+use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
 /// How providers say that a request does not fit: the model's window, its cap on answers, or a whole minute's quota.

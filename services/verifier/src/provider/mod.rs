@@ -3,7 +3,7 @@
 mod anthropic;
 mod complaint;
 mod config;
-mod http;
+mod connections;
 mod judge;
 mod openai;
 mod protocol;
@@ -16,18 +16,20 @@ use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use complaint::{Class, Complaint};
 pub use config::{NOT_CONFIGURED, ProviderConfig};
+pub use connections::{Connections, Key};
 use goalpost_evidence::Request;
+use goalpost_http::{Outgoing, Pool};
 use goalpost_schemas::internal::{Brief, Outcome, TurnEvidence};
 use goalpost_schemas::text::one_line;
 use goalpost_schemas::{MAX_NAME_BYTES, ToolCall, Usage, VerifierApi, VerifierSettings};
-pub use http::{Connections, Key};
+use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 pub use judge::Judgement;
 use parking_lot::RwLock;
 use protocol::{Completion, Protocol, Stop, Template};
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
-use reqwest::{Body, Client, Method, StatusCode, Url};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
+use url::{Position, Url};
 use window::Sent;
 pub use window::{DEFAULT_WINDOW, MAX_SHRINKS, MIN_WINDOW, typical_tokens};
 
@@ -44,9 +46,12 @@ pub struct Provider {
     api: VerifierApi,
     protocol: &'static dyn Protocol,
     endpoint: Url,
+    /// The endpoint's path and query.
+    target: Uri,
     headers: HeaderMap,
     key: Option<Key>,
-    client: Client,
+    pool: Arc<Pool>,
+    timeout: Duration,
     template: RwLock<Arc<Template>>,
 }
 
@@ -96,7 +101,9 @@ impl Provider {
         ensure!(prices.all(|price| (0.0..=1e6).contains(&price)), "a price must be between 0 and 1,000,000");
         let key = key.filter(|key| !key.expose().is_empty());
         // With room for those that the client adds to each copy.
-        let mut headers = HeaderMap::with_capacity(8);
+        let mut headers = HeaderMap::with_capacity(12);
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("goalpost/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for (name, value) in protocol.headers(key.as_ref().map(Key::expose)) {
             let mut value =
@@ -105,8 +112,10 @@ impl Provider {
             headers.insert(name, value);
         }
         let template = RwLock::new(Arc::new(Template::new(protocol, &settings.model, Default::default())));
-        let client = connections.client(&endpoint)?;
-        Ok(Self { settings: settings.clone(), api, protocol, endpoint, headers, key, client, template })
+        let target = endpoint[Position::BeforePath..Position::AfterQuery].parse();
+        let target = target.context("the verifier's URL has a character that must be percent-encoded")?;
+        let (pool, timeout) = (connections.pool(&endpoint)?, connections.timeout);
+        Ok(Self { settings: settings.clone(), api, protocol, endpoint, target, headers, key, pool, timeout, template })
     }
 
     /// The model and where evidence goes, for people. It holds no secret.
@@ -124,8 +133,10 @@ impl Provider {
 
     /// Whether a server answers at all. It sends no key and costs no tokens.
     pub async fn reach(&self) -> anyhow::Result<()> {
-        let answer = self.client.get(self.endpoint.clone()).timeout(REACH_TIMEOUT).send().await;
-        answer.map(drop).map_err(|error| anyhow!(self.blame(&http::explain(error))))
+        let mut request = Outgoing::default();
+        *request.uri_mut() = self.target.clone();
+        let answer = connections::send(&self.pool, request, REACH_TIMEOUT).await;
+        answer.map(drop).map_err(|what| anyhow!(self.blame(&what)))
     }
 
     /// Whether `other` would send this provider's key to another server.
@@ -183,13 +194,12 @@ impl Provider {
     }
 
     async fn exchange(&self, body: Bytes) -> Result<Result<Completion, Box<Complaint>>, String> {
-        let mut request = reqwest::Request::new(Method::POST, self.endpoint.clone());
+        let mut request = Outgoing::new(body.into());
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.target.clone();
         *request.headers_mut() = self.headers.clone();
-        // The client keeps a copy of a plain body until the answer comes. A wrapped one is freed once it is sent.
-        *request.body_mut() = Some(Body::wrap(http_body_util::Full::new(body)));
-        let mut response = self.client.execute(request).await.map_err(http::explain)?;
-        let body = http::read_bounded(&mut response).await.map_err(http::explain)?;
-        if response.status().is_success() {
+        let (response, body) = connections::send(&self.pool, request, self.timeout).await?.into_parts();
+        if response.status.is_success() {
             let Some(body) = &body else {
                 return Ok(Ok(Completion::oversized()));
             };
@@ -198,7 +208,7 @@ impl Provider {
             }
         }
         let complaint =
-            Complaint::new(response.status(), response.headers(), &body.unwrap_or_default(), SystemTime::now());
+            Complaint::new(response.status, &response.headers, &body.unwrap_or_default(), SystemTime::now());
         Ok(Err(Box::new(complaint)))
     }
 
