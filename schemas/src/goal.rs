@@ -1,5 +1,6 @@
 //! A goal as clients read it.
 
+use minicbor::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -207,10 +208,13 @@ pub struct Claim {
     pub evidence: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, Encode, Decode)]
 pub struct Tokens {
+    #[n(0)]
     pub input: u64,
+    #[n(1)]
     pub output: u64,
+    #[n(2)]
     pub cost_usd: f64,
 }
 
@@ -234,10 +238,12 @@ words! {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, Encode, Decode)]
 pub struct GoalUsage {
+    #[n(0)]
     pub agent: Tokens,
     #[serde(rename = "goal-verify")]
+    #[n(1)]
     pub verifier: Tokens,
 }
 

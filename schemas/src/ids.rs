@@ -71,8 +71,9 @@ macro_rules! checked_name {
 checked_name!(TenantId, SessionId);
 
 /// 128 bits of a cryptographic hash, written as 32 hex digits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Hash(pub [u8; 16]);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, minicbor::Encode, minicbor::Decode)]
+#[cbor(transparent)]
+pub struct Hash(#[cbor(n(0), with = "minicbor::bytes")] pub [u8; 16]);
 
 impl Hash {
     /// Hashes the parts with their lengths, so that no two lists collide.

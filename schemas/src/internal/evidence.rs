@@ -1,5 +1,6 @@
 //! Evidence as it is stored, and the digest that stands for it in the state machine.
 
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{CheckResult, Hash, json};
@@ -33,23 +34,30 @@ impl TurnEvidence {
 }
 
 /// All that the state machine needs of a turn. Under 64 KiB, however large the turn.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
 #[serde(default)]
 pub struct TurnDigest {
     /// Absent when the diff is empty.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[n(0)]
     pub diff: Option<Hash>,
+    #[n(1)]
     pub bytes: u64,
+    #[n(2)]
     pub files: u64,
     /// [`protect_hash`] of the globs that `protected` was matched against.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[n(3)]
     pub protect: Option<Hash>,
     /// The first of the touched paths that match those globs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[n(4)]
     pub protected: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[n(5)]
     pub findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[n(6)]
     pub checks: Vec<CheckDigest>,
 }
 
@@ -59,25 +67,33 @@ pub fn protect_hash(globs: &[String]) -> Option<Hash> {
 }
 
 /// A change that may weaken what the goal is measured by.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub struct Finding {
     /// Unique in its digest. The same while the change stays the same, wherever its lines move.
+    #[n(0)]
     pub hash: Hash,
+    #[n(1)]
     pub rule: String,
+    #[n(2)]
     pub path: String,
     /// One line that names the file and quotes the change.
+    #[n(3)]
     pub text: String,
     /// The line of the diff, counted from 1.
+    #[n(4)]
     pub diff_line: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub struct CheckDigest {
     /// `Hash::of([command])`.
+    #[n(0)]
     pub command: Hash,
+    #[n(1)]
     pub exit_code: Option<i64>,
     /// The useful part of the output; empty when the check passed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[n(2)]
     pub excerpt: String,
 }
 

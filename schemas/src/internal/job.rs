@@ -1,5 +1,6 @@
 //! A verification: what is asked, and what comes back.
 
+use minicbor::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
 use crate::{Millis, Owner, SessionId, TenantId, Usage};
@@ -54,12 +55,16 @@ pub struct BriefItem {
 }
 
 /// The tool calls of a goal so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Encode, Decode)]
 pub struct Calls {
+    #[n(0)]
     pub count: u64,
+    #[n(1)]
     pub first: u64,
+    #[n(2)]
     pub last: u64,
     /// The last call that changed files, or 0. Calls before it are stale.
+    #[n(3)]
     pub last_change: u64,
 }
 

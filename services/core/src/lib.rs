@@ -18,6 +18,7 @@ mod prompt;
 mod report;
 mod state;
 mod step;
+mod stored;
 mod terms;
 mod verdict;
 mod view;

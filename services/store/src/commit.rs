@@ -57,7 +57,7 @@ pub struct SessionRow<'a> {
     recent_ids: &'a [Hash],
     /// Present for a new session, and when it or the terms changed.
     listing: Option<&'a Listing>,
-    state: String,
+    state: Vec<u8>,
     /// Present when they changed.
     terms: Option<String>,
 }
@@ -65,7 +65,7 @@ pub struct SessionRow<'a> {
 impl<'a> SessionRow<'a> {
     /// Writes the state of a session that has a row, and leaves the rest of that row alone.
     pub fn new(key: SessionKey, session: &'a Session, recent_ids: &'a [Hash]) -> Self {
-        Self { key, session, recent_ids, listing: None, state: json::write(session), terms: None }
+        Self { key, session, recent_ids, listing: None, state: session.to_stored(), terms: None }
     }
 
     /// Writes the listing too, and makes the row if there is none.
@@ -156,14 +156,14 @@ impl Lease {
             column!(puts, (row, _) => bigint(row.session.updated_at())),
             column!(puts, (row, _) => row.session.job_id().is_some()),
             column!(puts, (row, _) => packed(row.recent_ids)),
-            column!(puts, (row, _) => &row.state),
+            column!(puts, (row, _) => &row.state[..]),
             column!(updates, row => key_uuid(row.key)),
             column!(updates, row => bigint(row.session.log_seq())),
             column!(updates, row => bigint(row.session.command_seq())),
             column!(updates, row => bigint(row.session.updated_at())),
             column!(updates, row => row.session.job_id().is_some()),
             column!(updates, row => packed(row.recent_ids)),
-            column!(updates, row => &row.state),
+            column!(updates, row => &row.state[..]),
             column!(log, (key, ..) => key_uuid(*key)),
             column!(log, (_, session, _) => bigint(session.log_seq())),
             column!(log, (_, session, _) => bigint(session.updated_at())),

@@ -39,6 +39,10 @@ impl From<Error> for Problem {
 }
 
 impl Error {
+    pub(crate) fn later_format(format: i16) -> Self {
+        Self::Unreadable(format!("it has format {format}, which a later release of goalpost wrote"))
+    }
+
     /// Postgres refused the data itself and rolled back, so the same data would fail again.
     pub fn is_bad_data(&self) -> bool {
         let code = if let Self::Postgres(error) = self { error.code() } else { None };

@@ -125,7 +125,7 @@ impl Lease {
                 let wake_at = row.get::<_, Option<i64>>(2).map(|at| at as u64);
                 Box::new(StoredSession {
                     sizes: RowSizes {
-                        state: row.get::<_, &str>(1).len(),
+                        state: row.get::<_, &[u8]>(1).len(),
                         terms: row.get::<_, Option<&str>>(6).map(str::len),
                     },
                     session,

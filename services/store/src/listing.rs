@@ -64,7 +64,7 @@ impl Store {
         let (client, limit) = (self.client().await?, limit as i64);
         let rows =
             client.query(query, &[&tenant, &phases, &code, &text, &created_at, &key, &limit, &PAGE_BYTES]).await?;
-        let (shown, rest) = rows.split_at(rows.partition_point(|row| row.get::<_, Option<&str>>("state").is_some()));
+        let (shown, rest) = rows.split_at(rows.partition_point(|row| row.get::<_, Option<&[u8]>>("state").is_some()));
         let place = |row: &Row| Place { created_at: row.get::<_, i64>(0) as u64, key: uuid_key(row.get(1)) };
         Ok((shown.iter().map(read_session).collect::<Result<_>>()?, rest.first().and(shown.last()).map(place)))
     }

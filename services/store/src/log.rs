@@ -4,10 +4,10 @@ use deadpool_postgres::GenericClient;
 use goalpost_core::Entry;
 use goalpost_schemas::{Actor, LogEntry, LogPage, Millis, SessionKey, Timestamp};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 
-use crate::sessions::read_json;
-use crate::{Result, Store, bigint, key_uuid};
+use crate::{Error, Result, Store, bigint, key_uuid};
 
 /// A page ends with the row that takes it past this size.
 const PAGE_BYTES: i64 = 4 << 20;
@@ -36,7 +36,7 @@ impl Store {
             if entries.len() >= limit {
                 break;
             }
-            let stored: Vec<StoredEntry> = read_json(&row, "entries")?;
+            let stored: Vec<StoredEntry> = read_entries(&row)?;
             let (last_seq, at) = position(&row);
             let seqs = last_seq + 1 - stored.len() as u64..;
             let entry = |(StoredEntry { kind, actor, mut fields }, seq)| {
@@ -67,5 +67,12 @@ fn position(row: &Row) -> (u64, Millis) {
 
 pub(crate) fn read_log_row(row: &Row) -> Result<LogRow> {
     let (last_seq, at) = position(row);
-    Ok(LogRow { last_seq, at, entries: read_json(row, "entries")? })
+    Ok(LogRow { last_seq, at, entries: read_entries(row)? })
+}
+
+fn read_entries<T: DeserializeOwned>(row: &Row) -> Result<Vec<T>> {
+    match row.get("format") {
+        1 => Ok(serde_json::from_str(row.get("entries"))?),
+        later => Err(Error::later_format(later)),
+    }
 }

@@ -2,14 +2,10 @@
 
 use goalpost_core::Session;
 use goalpost_schemas::SessionKey;
-use serde::de::DeserializeOwned;
 use tokio_postgres::Row;
 use uuid::Uuid;
 
 use crate::{Error, Result, Store, key_uuid, uuid_key};
-
-/// The version of the JSON in `sessions.state`, `sessions.terms` and `log.entries`.
-const FORMAT: i16 = 1;
 
 /// How far a session's log and commands have come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,14 +37,13 @@ impl Store {
 
 /// Decodes a row that has the columns `format`, `state` and `terms`. Where that last is null, the state is whole.
 pub(crate) fn read_session(row: &Row) -> Result<Session> {
-    let session: Session = read_json(row, "state")?;
-    let is_whole = row.get::<_, Option<&str>>("terms").is_none();
-    Ok(if is_whole { session } else { session.with_terms(read_json(row, "terms")?) })
-}
-
-pub(crate) fn read_json<T: DeserializeOwned>(row: &Row, column: &str) -> Result<T> {
-    match row.get("format") {
-        FORMAT => Ok(serde_json::from_str(row.get(column))?),
-        later => Err(Error::Unreadable(format!("it has format {later}, which a later release of goalpost wrote"))),
-    }
+    let session: Session = match row.get::<_, i16>("format") {
+        1 => serde_json::from_slice(row.get("state"))?,
+        2 => Session::from_stored(row.get("state")).map_err(|error| Error::Unreadable(error.to_string()))?,
+        later => return Err(Error::later_format(later)),
+    };
+    Ok(match row.get("terms") {
+        Some(terms) => session.with_terms(serde_json::from_str(terms)?),
+        None => session,
+    })
 }

@@ -1,6 +1,6 @@
 //! Plays a person, a host and a verifier against one session, and keeps its log.
 
-use goalpost_core::{Entry, Input, Session, decide};
+use goalpost_core::{Entry, Input, Session, Terms, decide};
 use goalpost_schemas::internal::{Citation, ItemAnswer, JobId, Outcome, TurnDigest, Verdict};
 use goalpost_schemas::{
     Ceilings, Command, CommandKind, Event, Goal, Hash, Millis, Problem, ReasonCode, ToolUse, Usage,
@@ -41,6 +41,8 @@ impl Script {
         let decision = decide(&self.session, input, self.now)?;
         self.log.extend(decision.entries.into_iter().map(|entry| (entry, decision.session.updated_at())));
         self.session = decision.session;
+        let terms = self.session.terms().map(|terms| Terms::clone(terms)).unwrap_or_default();
+        assert_eq!(Session::from_stored(&self.session.to_stored()).unwrap().with_terms(terms), self.session);
         Ok(())
     }
 

@@ -299,9 +299,8 @@ fn simulate(seed: u64) -> usize {
     let session = &world.script.session;
     assert!(settles, "no progress: {:?} {:?}", session.goal(), session.loops());
     assert_eq!(&world.script.replayed(), session, "replay differs");
-    let stored: Session = serde_json::from_str(&serde_json::to_string(session).unwrap()).unwrap();
-    let terms = serde_json::from_str(&serde_json::to_string(&session.terms().cloned().unwrap_or_default()).unwrap());
-    assert_eq!(&stored.with_terms(terms.unwrap()), session);
+    let terms = session.terms().cloned().unwrap_or_default();
+    assert_eq!(terms, serde_json::from_str(&serde_json::to_string(&terms).unwrap()).unwrap());
     world.completions
 }
 

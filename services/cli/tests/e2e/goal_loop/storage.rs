@@ -1,7 +1,5 @@
 //! What a session's row and its evidence hold, and that it all opens again.
 
-use goalpost_testkit::{Deployment, outcome};
-
 use super::*;
 use crate::gateway::Database;
 
@@ -23,22 +21,37 @@ async fn long_terms_are_written_once_and_every_change_to_them_is_kept() {
 }
 
 #[tokio::test]
-async fn a_state_that_holds_its_terms_and_evidence_that_is_all_json_open_whole() {
-    let deployment = Deployment::start().await;
-    let service = deployment.serve("all", &[]).await;
-    let (tenant, _provider) = tenant_on(&service.url, UNMET).await;
-    let player = Player::with_goal(&tenant, "s", json!({"context": "ISO 8601"})).await;
+async fn a_state_of_format_1_opens_whole_and_its_next_commit_keeps_its_terms() {
+    let (tenant, _provider) = tenant(UNMET).await;
+    let row = include_str!("../../../../core/tests/rules/format_1.jsonl").lines().last().unwrap();
+    let row = row.replace(r#""tenant":"tenant""#, &format!(r#""tenant":"{}""#, tenant.id));
+    let key = goalpost_schemas::SessionKey::of(&tenant.id, &"session".parse().unwrap());
+    let database = Database::shared().await;
+    let insert = format!(
+        "INSERT INTO sessions (key, tenant, session, format, state, log_seq, command_seq, updated_at, verifying,
+                               in_progress, has_loops, recent_ids)
+         VALUES ('{key}', '{}', 'session', 1, convert_to($row${row}$row$, 'UTF8'), 179, 0, 0, false, true, false, '')",
+        tenant.id
+    );
+    database.run(&insert).await;
+    let session = tenant.owner.session("session".parse().unwrap());
+    let before = session.goal().await.unwrap().unwrap();
+    assert_eq!((before.id.as_str(), before.objective.as_str(), before.limits.max_rounds), ("g138", "this", 8));
+
+    session.pause(&from_value(json!({})).unwrap()).await.unwrap();
+    assert_eq!(database.count(&format!("sessions WHERE key = '{key}' AND format = 2")).await, 1);
+    let after = session.goal().await.unwrap().unwrap();
+    assert_eq!((after.objective, after.items, after.limits), (before.objective, before.items, before.limits));
+}
+
+#[tokio::test]
+async fn evidence_that_is_all_json_opens_whole() {
+    let (tenant, _provider) = tenant(UNMET).await;
+    let player = Player::with_goal(&tenant, "s", json!({})).await;
     player.work().await;
     player.next().await;
-    let before = player.goal().await;
-    let whole = r#"UPDATE sessions SET state = jsonb_set(state::jsonb, '{goal,terms}', terms::jsonb), terms = NULL;
-                   UPDATE evidence SET body = convert_to('{"diff":"a\nb"}', 'UTF8')"#;
-    Database::at(&deployment.postgres.url()).await.run(whole).await;
-    assert_eq!((player.goal().await, player.0.diff().await.unwrap()), (before, "a\nb".to_owned()));
-
-    // A replay finds nothing to mend, but makes the driver read the row again.
-    assert_eq!(outcome(deployment.command().arg("replay")).await.status, Some(0));
-    assert_eq!(player.work().await, Some(2));
-    assert_eq!(player.goal().await.context.as_deref(), Some("ISO 8601"));
-    assert_eq!(outcome(deployment.command().args(["replay", "--check"])).await.status, Some(0));
+    let key = goalpost_schemas::SessionKey::of(&tenant.id, &"s".parse().unwrap());
+    let rewrite = format!(r#"UPDATE evidence SET body = convert_to('{{"diff":"a\nb"}}', 'UTF8') WHERE key = '{key}'"#);
+    Database::shared().await.run(&rewrite).await;
+    assert_eq!(player.0.diff().await.unwrap(), "a\nb");
 }
