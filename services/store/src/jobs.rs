@@ -1,36 +1,51 @@
 //! What the verifier queue is rebuilt from.
 
 use std::collections::HashMap;
-use std::pin::pin;
 
-use futures::TryStreamExt;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use goalpost_schemas::internal::Job;
-use goalpost_schemas::{SessionKey, TenantId, TenantSettings};
+use goalpost_schemas::{TenantId, TenantSettings};
+use tokio_postgres::Row;
 use uuid::Uuid;
 
 use crate::sessions::read_session;
-use crate::{Result, Store, key_uuid, uuid_key};
+use crate::{Error, Result, Store};
 
 const JOBS_PER_PAGE: usize = 256;
+/// `verifying` is in no index, so every armed goal's row is read. In an index's order, a million such reads would each
+/// fetch a page, and push those that commits need out of Postgres's cache.
+const IN_TABLE_ORDER: &str = "SET LOCAL enable_indexscan = off; SET LOCAL max_parallel_workers_per_gather = 0";
 
 impl Store {
-    /// One page of the verifications that are out, and where the next begins. A row that cannot be read strands no other.
-    pub async fn owed_jobs(&self, after: Option<SessionKey>) -> Result<(Vec<Job>, Option<SessionKey>)> {
-        let query = format!(
-            "SELECT key, format, state, terms FROM sessions
-             WHERE phase = 'active' AND code IS NULL AND verifying AND key > $1 ORDER BY key LIMIT {JOBS_PER_PAGE}"
-        );
+    /// The verifications that are out, page by page.
+    pub fn owed_jobs(self) -> impl Stream<Item = Result<Vec<Job>>> {
+        let pages = async move {
+            let keys = self.verifying_sessions().await?;
+            Result::<_>::Ok(stream::iter(keys).chunks(JOBS_PER_PAGE).then(move |keys| self.clone().jobs_of(keys)))
+        };
+        stream::once(pages).try_flatten()
+    }
+
+    async fn verifying_sessions(&self) -> Result<Vec<Uuid>> {
+        let mut client = self.client().await?;
+        let transaction = client.transaction().await?;
+        transaction.batch_execute(IN_TABLE_ORDER).await?;
+        let query = "SELECT key FROM sessions WHERE phase = 'active' AND code IS NULL AND verifying";
+        let keys = transaction.query_raw(query, std::iter::empty::<Uuid>()).await?.map_ok(|row| row.get::<_, Uuid>(0));
+        let keys = keys.try_collect().await?;
+        transaction.commit().await?;
+        Ok(keys)
+    }
+
+    /// A row that cannot be read strands no other.
+    async fn jobs_of(self, keys: Vec<Uuid>) -> Result<Vec<Job>> {
         let client = self.client().await?;
-        let mut rows = pin!(client.query_raw(&query, [after.map_or(Uuid::nil(), key_uuid)]).await?);
-        let (mut jobs, mut keys) = (Vec::new(), Vec::new());
-        while let Some(row) = rows.try_next().await? {
-            keys.push(uuid_key(row.get("key")));
-            match read_session(&row) {
-                Ok(session) => jobs.extend(session.job()),
-                Err(error) => tracing::error!(%error, "a verification is skipped"),
-            }
-        }
-        Ok((jobs, keys.get(JOBS_PER_PAGE - 1).copied()))
+        let rows = client.query_raw("SELECT format, state, terms FROM sessions WHERE key = ANY ($1)", [keys]).await?;
+        let job = |row: Row| {
+            let skipped = |error: &Error| tracing::error!(%error, "a verification is skipped");
+            std::future::ready(Ok(read_session(&row).inspect_err(skipped).ok().and_then(|session| session.job())))
+        };
+        Ok(rows.try_filter_map(job).try_collect().await?)
     }
 
     /// A tenant with no row has the defaults. One whose settings cannot be read is left out, and so must wait.

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, stream};
 use goalpost_bus::{Bus, Message, parcels, subjects};
 use goalpost_schemas::internal::{Brief, Job, JobNews};
 use goalpost_schemas::{Millis, TenantId, TenantSettings};
@@ -167,7 +167,7 @@ impl Dispatcher {
     fn start_reads(&mut self) {
         if self.sweep.is_none() && (self.queue.wants_sweep() || self.last_tick >= self.next_sweep) {
             self.queue.begin_sweep(self.now());
-            self.sweep = Some(owed_jobs(self.store.clone()).boxed());
+            self.sweep = Some(self.store.clone().owed_jobs().boxed());
             self.sweep_began = self.now();
         }
         if self.settings.is_empty()
@@ -232,14 +232,6 @@ impl Dispatcher {
 
 async fn send(bus: &Bus, worker: WorkerId, batch: Vec<u8>) {
     bus.tell(worker.subject().into(), batch, None).await;
-}
-
-fn owed_jobs(store: Store) -> impl Stream<Item = Result<Vec<Job>>> {
-    stream::try_unfold((store, Some(None)), |(store, page)| async move {
-        let Some(after) = page else { return Ok(None) };
-        let (jobs, next) = store.owed_jobs(after).await?;
-        Ok(Some((jobs, (store, next.map(Some)))))
-    })
 }
 
 /// A job that fits no message could never be delivered, so it is sent bare, to be failed.
