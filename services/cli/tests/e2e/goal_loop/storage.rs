@@ -1,5 +1,7 @@
 //! What a session's row and its evidence hold, and that it all opens again.
 
+use goalpost_testkit::Deployment;
+
 use super::*;
 use crate::gateway::Database;
 
@@ -22,11 +24,14 @@ async fn long_terms_are_written_once_and_every_change_to_them_is_kept() {
 
 #[tokio::test]
 async fn a_state_of_format_1_opens_whole_and_its_next_commit_keeps_its_terms() {
-    let (tenant, _provider) = tenant(UNMET).await;
+    // The row has no log, which a replay of the shared stack would report.
+    let deployment = Deployment::start().await;
+    let service = deployment.serve("all", &[]).await;
+    let (tenant, _provider) = tenant_on(&service.url, UNMET).await;
     let row = include_str!("../../../../core/tests/rules/format_1.jsonl").lines().last().unwrap();
     let row = row.replace(r#""tenant":"tenant""#, &format!(r#""tenant":"{}""#, tenant.id));
     let key = goalpost_schemas::SessionKey::of(&tenant.id, &"session".parse().unwrap());
-    let database = Database::shared().await;
+    let database = Database::at(&deployment.postgres.url()).await;
     let insert = format!(
         "INSERT INTO sessions (key, tenant, session, format, state, log_seq, command_seq, updated_at, verifying,
                                in_progress, has_loops, recent_ids)
