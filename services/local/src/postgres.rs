@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{User, geteuid};
+use sysinfo::System;
 use tokio::process::Command;
 
 use crate::server::{Kind, Server, bare_command, complaint};
 use crate::{Process, files, find_postgres};
 
 /// For many small commits, each of them flushed to disk.
-const SETTINGS: [&str; 15] = [
+const SETTINGS: [&str; 14] = [
     "listen_addresses=127.0.0.1",
     "unix_socket_directories=",
     "fsync=on",
     "synchronous_commit=on",
-    "shared_buffers=256MB",
     "wal_buffers=16MB",
     // Every commit would wait while a new log file is filled with zeros.
     "wal_init_zero=off",
@@ -62,11 +62,21 @@ impl Kind for PostgresKind {
         let mut command = cluster.command(&programs.join("postgres"))?;
         command.envs(ALLOCATOR);
         command.arg("-D").arg(cluster.as_seen().join("data")).args(["-p", &port.to_string()]);
-        for setting in SETTINGS.into_iter().chain(options.iter().map(String::as_str)) {
+        let buffers = format!("shared_buffers={}MB", cache_mib()?);
+        for setting in SETTINGS.into_iter().chain([&*buffers]).chain(options.iter().map(String::as_str)) {
             command.args(["-c", setting]);
         }
         Ok(command)
     }
+}
+
+/// An eighth of the memory, which Postgres takes only as data fills it. Among many sessions, a smaller cache makes each
+/// commit write old pages out.
+fn cache_mib() -> Result<u64> {
+    let mut system = System::new()?;
+    system.refresh_memory();
+    let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    Ok(((bytes / 8) >> 20).clamp(128, 4096))
 }
 
 /// The folder that Postgres owns. Every Postgres process inherits its locked handle, so the lock lasts until the last

@@ -23,7 +23,7 @@ const TICK: Millis = 1000;
 /// Between sweeps. A sweep reads every armed goal, so the rest after a long one is longer.
 const MIN_REST: Millis = 4000;
 const MAX_REST: Millis = 60_000;
-const REST_PER_SWEEP_TIME: u64 = 20;
+const REST_PER_SWEEP_TIME: u64 = 50;
 const MAX_MESSAGES_AT_ONCE: usize = 64;
 /// A batch is sent once it is this large, which leaves room in its message for one more job.
 const BATCH_BYTES: usize = 64 * 1024;
